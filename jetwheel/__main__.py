@@ -1,0 +1,3 @@
+from jetwheel.cli import main
+
+main()

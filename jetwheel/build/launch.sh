@@ -1,0 +1,24 @@
+#!/bin/sh
+# CMake puts this before every compile. Its path never changes, so the compiler cache and the
+# memory rules below can change from run to run without making Ninja compile anything again.
+
+output= previous=
+for argument; do
+    [ "$previous" = -o ] && output=$argument
+    previous=$argument
+done
+
+set -f
+for word in ${JETWHEEL_HEAVY_FILES:-}; do
+    case "$output" in *"$word"*) ;; *) continue ;; esac
+    # A file that needs much memory waits for one of a few slots, and holds it until it ends.
+    command -v flock >/dev/null || break
+    slot=0
+    until exec 9>>"$JETWHEEL_HEAVY_LOCK.$slot" && flock -n 9; do
+        slot=$(((slot + 1) % JETWHEEL_HEAVY_JOBS))
+        [ "$slot" = 0 ] && sleep 0.5
+    done
+    break
+done
+
+exec ${JETWHEEL_CACHE_PROGRAM:+"$JETWHEEL_CACHE_PROGRAM"} "$@"

@@ -1,0 +1,119 @@
+"""What would stop a plan on this machine, found before any time is spent."""
+
+import re
+
+from jetwheel.build import git
+from jetwheel.build.plan import Plan
+from jetwheel.errors import Refused
+from jetwheel.files import size_on_disk
+from jetwheel.target import doctor
+from jetwheel.target.resources import GIB, free_disk
+
+_MIN_FREE = "JETWHEEL_MIN_FREE_GB"
+
+
+def obstacles(plan: Plan) -> list[Refused]:
+    """`plan` only notes these; a compile is refused for the first."""
+    host, found = plan.host, []
+    if plan.target.machine != host.machine:
+        return [
+            Refused(
+                f"{plan.target.name} is {plan.target.machine} and this machine is {host.machine}; "
+                "cross-compiling is not supported yet.",
+                "Build on the board. To try the same steps here, use --target host --arch "
+                f"{' '.join(map(str, plan.mix.archs))!r}.",
+            )
+        ]
+    if plan.uses_cuda and not plan.mix.archs:
+        found.append(
+            Refused(
+                "No GPU was found, and no architecture was set.",
+                "Give --target, or --arch 8.7 for Orin or --arch 11.0 for Thor.",
+            )
+        )
+    if plan.uses_cuda and not plan.toolkit:
+        found += _missing_toolkit(plan)
+    for present, what, package in (
+        (host.program("git"), "git", "git"),
+        (host.compiler, "A working C++ compiler", "build-essential"),
+    ):
+        if not present:
+            found.append(Refused(f"{what} is missing.", f"Run: sudo apt-get install {package}"))
+    return found + _lack_of_disk(plan)
+
+
+def _missing_toolkit(plan: Plan) -> list[Refused]:
+    for setting in plan.choices:
+        if setting.name == "cuda-home":
+            cause = f"{setting.value} ({setting.origin}) has no working bin/nvcc."
+            return [
+                Refused(cause, "Point it at a CUDA toolkit, such as /usr/local/cuda, or unset it.")
+            ]
+    if plan.recipe.needs_only_nvcc and plan.mix.cuda.major >= 13:  # older wheels lack nvcc itself
+        return []
+    cure = (
+        "Run: sudo apt-get install nvidia-jetpack"
+        if plan.target.board
+        else "Install one and set CUDA_HOME."
+    )
+    return [Refused("No CUDA toolkit was found.", cure)]
+
+
+def _lack_of_disk(plan: Plan) -> list[Refused]:
+    free = free_disk(plan.tree.source)
+    own_limit = plan.host.environ.get(_MIN_FREE, "")
+    if own_limit and not re.fullmatch(r"[0-9]+(\.[0-9]+)?", own_limit):
+        raise Refused(f"{_MIN_FREE} is {own_limit!r}.", "Set it to a number of gigabytes.")
+    needed = float(own_limit or plan.recipe.disk_gib) * GIB
+    if free < needed and not own_limit:
+        # What an earlier run has built counts, but packing the wheel always takes room.
+        needed = max(needed - size_on_disk(plan.tree.source), needed / 5)
+    if free >= needed:
+        return []
+    return [
+        Refused(
+            f"{plan.workspace.root} has {free / GIB:.1f} GB free; this build needs about {needed / GIB:.1f} GB.",
+            f"Free some (see `invoke clean`), set JETWHEEL_HOME to a larger disk, or lower {_MIN_FREE}.",
+        )
+    ]
+
+
+def require_ready(plan: Plan) -> None:
+    for obstacle in obstacles(plan):
+        raise obstacle
+
+
+def missing_extras(plan: Plan) -> list[str]:
+    """Things that only the configure step can judge for certain, or that only cost time."""
+    if plan.target.machine != plan.host.machine:
+        return []
+    if plan.recipe.needs_only_nvcc:
+        return (
+            []
+            if plan.toolkit
+            else [f"No CUDA toolkit was found, so nvcc {plan.mix.cuda} comes from PyPI."]
+        )
+    lacks = doctor.lacks_of(plan.host, plan.toolkit)
+    if not lacks:
+        return []
+    return [
+        f"This machine lacks {', '.join(lack.what for lack in lacks)}. "
+        f"Run: {doctor.apt_line(lacks) or 'invoke doctor'}"
+    ]
+
+
+def unknown_switches(plan: Plan) -> list[str]:
+    """The user's USE_ and BUILD_ switches that no build file mentions: CMake would take them in silence."""
+    names = [s.name for s in plan.switches if s.from_user and s.name.startswith(("USE_", "BUILD_"))]
+    if not names or not plan.mix.source:
+        return []
+    patterns = [argument for name in names for argument in ("-e", name)]
+    files = ("*CMakeLists.txt", "*.cmake", "setup.py", "pyproject.toml", "tools/setup_helpers")
+    known = git.query(
+        plan.mix.source, "grep", "--recurse-submodules", "-howF", *patterns, "--", *files
+    )
+    return [
+        f"No build file of {plan.mix.ref} mentions {name}, so it does nothing. Is it misspelt?"
+        for name in names
+        if name not in (known or "").split()
+    ]

@@ -1,0 +1,79 @@
+"""What jetwheel must know about one upstream project. Each file in recipes/ fills this in."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from packaging.version import InvalidVersion, Version
+
+from jetwheel.build.settings import Setting
+from jetwheel.files import read_text
+from jetwheel.target.arch import Arch
+from jetwheel.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Mix:
+    """The things that must fit together. `source` is the checkout, if there is one yet."""
+
+    ref: str
+    release: Version | None
+    source: Path | None
+    python: str
+    cuda: Version
+    archs: tuple[Arch, ...]
+    machine: str
+    chosen: Mapping[str, Setting]
+
+
+class Recipe(ABC):
+    name: ClassVar[str]
+    package: ClassVar[str]
+    default_repo: ClassVar[str]
+    disk_gib: ClassVar[float]
+    # The environment variables that stand for each flag.
+    variables: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    renamed_switches: ClassVar[Mapping[str, str]] = {}
+    # Switches that the project's configure step turns off, with only a warning, if it finds no library.
+    guarded_switches: ClassVar[tuple[str, ...]] = ()
+    # Where a wheel ships files of the repository, for `patch --partial`.
+    wheel_layout: ClassVar[Mapping[str, str]] = {}
+    # Parts of the paths of files that need several times the usual memory.
+    heavy_files: ClassVar[tuple[str, ...]] = ()
+    # What to build for when there is no GPU and no setting. Without it, that case is refused.
+    fallback_arch: ClassVar[Arch | None] = None
+    needs_only_nvcc: ClassVar[bool] = False
+
+    @abstractmethod
+    def default_ref(self, python: str | None, cuda: Version) -> str: ...
+
+    @abstractmethod
+    def pythons(self, release: Version | None, source: Path | None) -> tuple[str, ...]:
+        """The Pythons that a release or a checkout can be built for."""
+
+    @abstractmethod
+    def judge(self, mix: Mix, switches: Mapping[str, str]) -> list[str]:
+        """Refuse an impossible mix; return warnings about a risky one."""
+
+    @abstractmethod
+    def default_switches(self, mix: Mix) -> list[Setting]: ...
+
+    @abstractmethod
+    def version_variables(self, version: Version) -> dict[str, str]:
+        """The environment that makes the project build under this version."""
+
+    def extra_requirements(self, mix: Mix) -> list[str]:
+        """Build requirements that the project leaves out, or leaves too loose."""
+        return []
+
+    def prepare_repo(self, repo: str, workspace: Workspace) -> str:
+        """The address to clone from."""
+        return repo
+
+    def release_in(self, source: Path) -> Version | None:
+        try:
+            return Version(read_text(source / "version.txt").strip())
+        except InvalidVersion:
+            return None

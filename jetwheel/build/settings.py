@@ -1,0 +1,124 @@
+"""Settings and where each came from: table defaults, then the environment, then flags."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Annotated
+
+from jetwheel.errors import Refused
+from jetwheel.redact import is_secret_name
+
+DEFAULT = "default"
+_ON = ("1", "ON", "YES", "TRUE", "Y")
+_OFF = ("0", "OFF", "NO", "FALSE", "N")
+_FORWARDED = re.compile(r"(USE|BUILD|CMAKE)_\w+")
+# Other variables that change what gets compiled.
+_ALSO_READ = (
+    "BLAS", "CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "CUDAHOSTCXX", "CUDAFLAGS", "DEBUG",
+    "REL_WITH_DEB_INFO", "TORCH_NVCC_FLAGS", "CUDNN_ROOT", "CUDNN_INCLUDE_DIR", "CUDNN_LIBRARY",
+    "CUDNN_LIB_DIR", "OpenBLAS_HOME", "ATEN_THREADING", "_GLIBCXX_USE_CXX11_ABI",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Request:
+    """The flags that the build tasks share. None leaves a choice to the environment and the tables."""
+
+    project: Annotated[str, "pytorch (default), or sample for the bundled toolchain check."] = (
+        "pytorch"
+    )
+    python: Annotated[str | None, "3.8 to 3.14; `build` also takes all. Default: the target's."] = (
+        None
+    )
+    ref: Annotated[str | None, "Tag, branch or full commit [PYTORCH_BRANCH]."] = None
+    repo: Annotated[str | None, "Git URL or local path [PYTORCH_REPO]."] = None
+    target: Annotated[str | None, "host (default), orin, thor, orin-jp6.2, thor-jp7.0 ..."] = None
+    arch: Annotated[
+        str | None, "GPU architectures, as 8.7 or '8.7;11.0' [TORCH_CUDA_ARCH_LIST]."
+    ] = None
+    cuda_home: Annotated[str | None, "The CUDA toolkit's folder [CUDA_HOME]."] = None
+    jobs: Annotated[str | None, "Compilers at a time [MAX_JOBS]. Default: by cores and memory."] = (
+        None
+    )
+    version: Annotated[
+        str | None, "The wheel's version; '' keeps upstream's [TORCH_VERSION_OVERRIDE]."
+    ] = None
+    build_tag: Annotated[str | None, "The wheel's build tag [TORCH_BUILD_NUMBER_OVERRIDE]."] = None
+    set: Annotated[tuple[str, ...], "A build switch, as USE_DISTRIBUTED=1. May be repeated."] = ()
+    env_backend: Annotated[
+        str | None, "uv (default), virtualenv, venv, conda, mamba or micromamba."
+    ] = None
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    value: str
+    origin: str
+
+    @property
+    def from_user(self) -> bool:
+        return self.origin.startswith(("flag", "environment"))
+
+
+def given(
+    name: str,
+    flag: str | None,
+    environ: Mapping[str, str],
+    *variables: str,
+    keep_empty: bool = False,
+) -> Setting | None:
+    """What the user chose for one setting. Blank counts as unset, unless `keep_empty`."""
+    offers = [(flag, f"flag --{name}"), *((environ.get(v), f"environment {v}") for v in variables)]
+    for value, origin in offers:
+        if value is not None and (keep_empty or value.strip()):
+            return Setting(name, value.strip(), origin)
+    return None
+
+
+def is_on(value: str) -> bool:
+    return value.upper() in _ON
+
+
+def user_switches(
+    environ: Mapping[str, str], assignments: Iterable[str], renamed: Mapping[str, str]
+) -> dict[str, Setting]:
+    """Build switches from the environment and from --set, under today's names."""
+    from_flags = {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        if not equals or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise Refused(
+                f"--set {assignment} is not NAME=VALUE.", "Write --set USE_DISTRIBUTED=1."
+            )
+        from_flags[name] = value
+    from_environment = {n: v for n, v in environ.items() if is_switch(n) and not is_secret_name(n)}
+
+    switches = {}
+    for origin, values in (("environment", from_environment), ("flag --set", from_flags)):
+        # Old names go first, so that today's name wins when both are set.
+        for name in sorted(values, key=lambda name: (name not in renamed, name)):
+            if value := values[name].strip():
+                today = renamed.get(name, name)
+                said = f"{origin} {name}" if origin == "environment" or today != name else origin
+                switches[today] = Setting(today, value, said)
+    return switches
+
+
+def is_switch(name: str) -> bool:
+    return bool(_FORWARDED.fullmatch(name)) or name in _ALSO_READ
+
+
+def merge_switches(
+    defaults: Iterable[Setting], chosen: Mapping[str, Setting]
+) -> tuple[Setting, ...]:
+    merged = {setting.name: setting for setting in defaults}
+    for name, setting in chosen.items():
+        is_boolean = name in merged and merged[name].value in ("0", "1")
+        if is_boolean and setting.value.upper() not in _ON + _OFF:
+            raise Refused(
+                f"{name} is {setting.value!r} ({setting.origin}), which is neither on nor off.",
+                f"Set {name} to 1 or 0.",
+            )
+        merged[name] = setting
+    return tuple(merged.values())

@@ -1,0 +1,94 @@
+"""The environment variables that a compile runs under."""
+
+import os
+from collections.abc import Mapping
+
+from jetwheel.build import git
+from jetwheel.build.jobs import heavy_jobs
+from jetwheel.build.plan import Plan
+from jetwheel.build.provision import Provisions
+from jetwheel.build.settings import is_switch
+from jetwheel.redact import is_secret_name, without_credentials
+from jetwheel.target.arch import format_arch_list
+
+# These would lead the build to another Python's packages, or to another version.
+_DROPPED = (
+    "PYTHONPATH",
+    "PYTHONHOME",
+    "CONDA_PREFIX",
+    "PYTORCH_BUILD_VERSION",
+    "PYTORCH_BUILD_NUMBER",
+)
+_LAUNCHERS = tuple(f"CMAKE_{language}_COMPILER_LAUNCHER" for language in ("C", "CXX", "CUDA"))
+
+
+def deciding_variables(plan: Plan, provisions: Provisions) -> dict[str, str]:
+    """The variables that decide what gets built. When one changes, CMake must configure again."""
+    variables = {
+        "TORCH_CUDA_ARCH_LIST": format_arch_list(plan.mix.archs),
+        **dict.fromkeys(_LAUNCHERS, str(provisions.launcher)),
+    }
+    if toolkit := provisions.toolkit:
+        home = str(toolkit.home)
+        variables |= {"CUDA_HOME": home, "CUDAToolkit_ROOT": home, "CUDACXX": str(toolkit.nvcc)}
+        if (toolkit.home / "include/cudnn.h").exists():
+            variables["CUDNN_ROOT"] = home
+    if plan.version:
+        variables |= plan.recipe.version_variables(plan.version)
+    if provisions.build_system.is_scikit_build:
+        variables["SKBUILD_BUILD_DIR"] = str(plan.tree.build)  # its default is a throwaway folder
+    # Switches end up in the library's own description of its build.
+    return variables | {
+        name: without_credentials(value) for name, value in plan.switch_values.items()
+    }
+
+
+def compile_variables(plan: Plan, provisions: Provisions, jobs: int) -> dict[str, str]:
+    folders = [*provisions.tool_folders, provisions.python.parent]
+    folders += [provisions.toolkit.nvcc.parent] if provisions.toolkit else []
+    return {
+        **_cache_variables(plan),
+        **_inherited(plan.host.environ),
+        "PATH": os.pathsep.join([*map(str, folders), plan.host.environ.get("PATH", os.defpath)]),
+        "VIRTUAL_ENV": str(plan.tree.python_link),
+        "PYTHONUNBUFFERED": "1",
+        # `explain` reads English, and ccache would keep one copy per locale.
+        "LANG": "C.UTF-8",
+        "CMAKE_GENERATOR": "Ninja",
+        "NINJA_STATUS": "[%f/%t] ",
+        "MAX_JOBS": str(jobs),
+        "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs),
+        "JETWHEEL_HEAVY_FILES": " ".join(plan.recipe.heavy_files),
+        "JETWHEEL_HEAVY_JOBS": str(heavy_jobs(jobs, plan.host.resources)),
+        "JETWHEEL_HEAVY_LOCK": str(plan.tree.aside / "heavy"),
+        "CMAKE_JOB_POOLS": "links=1",
+        "CMAKE_JOB_POOL_LINK": "links",
+        **deciding_variables(plan, provisions),
+    }
+
+
+def _inherited(environ: Mapping[str, str]) -> dict[str, str]:
+    """The user's environment, less credentials and whatever would mislead the build."""
+    return {
+        name: value if name.lower().endswith("_proxy") else without_credentials(value)
+        for name, value in environ.items()
+        if not is_secret_name(name)
+        and not is_switch(name)
+        and not name.startswith(("LC_", "LANGUAGE"))
+        and name not in (*_DROPPED, *git.REDIRECTS)
+        and ";" not in value  # PyTorch 2.12 and 2.13 can lose settings over one, as in LS_COLORS
+    }
+
+
+def _cache_variables(plan: Plan) -> dict[str, str]:
+    """Defaults for ccache, each of which the user's environment may replace."""
+    ccache = plan.host.program("ccache")
+    return {
+        "JETWHEEL_CACHE_PROGRAM": str(ccache or ""),
+        "CCACHE_DIR": str(plan.workspace.cache / "ccache"),
+        "CCACHE_MAXSIZE": "20G",
+        # Trust the compiler's own list of headers, which saves preprocessing each file twice.
+        "CCACHE_DEPEND": "1",
+        # The first two let precompiled headers be cached; the next two, freshly generated files.
+        "CCACHE_SLOPPINESS": "pch_defines,time_macros,include_file_mtime,include_file_ctime",
+    }

@@ -1,0 +1,49 @@
+"""Every error that a user is meant to see, with its exit status."""
+
+
+class Failed(Exception):
+    """A build or a check did not succeed."""
+
+    status = 1
+
+    def __init__(self, cause: str, cure: str = "") -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.cure = cure
+
+
+class Refused(Failed):
+    """The input is bad or the combination is impossible, so nothing was started."""
+
+    status = 2
+
+
+class Damaged(Failed):
+    """A file is not what its name or its own headers say."""
+
+
+class Stopped(BaseException):
+    """A signal asked for the end. Not an Exception, so that no retry swallows it."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.status = 128 + signal_number
+
+
+def from_os_error(error: OSError) -> Failed:
+    """Word a file-system error for the user."""
+    cures = {
+        "No space left on device": "Free some space (see `invoke clean`), then run the same command.",
+        "Permission denied": "Fix the permissions, or set JETWHEEL_HOME to a folder that you own.",
+        "Read-only file system": "Set JETWHEEL_HOME to a folder that can be written.",
+    }
+    reason = error.strerror or str(error)
+    cause = f"{error.filename}: {reason}" if error.filename else reason
+    return Failed(cause, cures.get(reason, "Check that path, then run the same command."))
+
+
+def already_reported(status: int = Failed.status) -> Failed:
+    """A failure that the task's own report has explained, so only the exit status is left."""
+    failure = Failed("")
+    failure.status = status
+    return failure

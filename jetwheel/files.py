@@ -1,0 +1,132 @@
+"""Files that appear whole or not at all, and the versioned JSON and TOML that we store."""
+
+import hashlib
+import json
+import os
+import shutil
+import sys
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from jetwheel.errors import Refused
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+CHUNK = 1 << 20
+
+
+@contextmanager
+def scratch_file(destination: Path) -> Iterator[Path]:
+    """A hidden name in the folder of `destination`, removed at the end unless it was renamed."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    scratch = destination.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield scratch
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def flush_to_disk(path: Path) -> None:
+    with path.open("rb") as stream:
+        os.fsync(stream.fileno())
+
+
+def write_whole(path: Path, content: bytes, mode: int | None = None) -> None:
+    """Replace a file in one step, keeping its permissions."""
+    with scratch_file(path) as scratch:
+        scratch.write_bytes(content)
+        flush_to_disk(scratch)
+        if mode is not None:
+            scratch.chmod(mode)
+        elif path.exists():
+            shutil.copymode(path, scratch)
+        scratch.replace(path)
+
+
+def remove(path: Path) -> None:
+    """Remove a file, a link or a folder, if it is there. A link's target stays."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def read_text(path: Path) -> str:
+    """The text of a file that may be absent or unreadable, which gives ""."""
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:
+        return ""
+
+
+def sha256_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as stream:
+        while chunk := stream.read(CHUNK):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def fingerprint(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def size_on_disk(path: Path) -> int:
+    total = 0
+    for folder, _, names in os.walk(path):
+        for name in names:
+            try:
+                total += os.lstat(os.path.join(folder, name)).st_blocks * 512
+            except FileNotFoundError:
+                continue  # a running build removed it
+    return total
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise Refused(f"{path} is not valid TOML: {error}.", "Correct that file.") from error
+
+
+def load_state(path: Path, version: int) -> dict[str, Any]:
+    """Stored state, or {} if it is absent or cut off. A later format is refused."""
+    try:
+        state = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    if not isinstance(state, dict) or not isinstance(state.get("format"), int):
+        return {}
+    if state["format"] > version:
+        raise Refused(f"{path} was written by a newer jetwheel.", "Upgrade jetwheel.")
+    return state
+
+
+def save_state(path: Path, version: int, state: Mapping[str, Any]) -> None:
+    write_whole(path, json.dumps({**state, "format": version}, indent=1).encode())
+
+
+def local_path(text: str) -> Path:
+    """A path as people give it: plain, with ~, or as a file:// URL."""
+    if text.startswith("file://"):
+        return Path(unquote(urlsplit(text).path))
+    return Path(os.path.expanduser(text))
+
+
+def existing_file(text: str, flag: str) -> Path:
+    if not (path := local_path(text)).is_file():
+        raise Refused(f"{text!r} is not a file.", f"Give {flag} the path of one file.")
+    return path
+
+
+def existing_folder(text: str, flag: str) -> Path:
+    if not text or not (path := local_path(text)).is_dir():
+        raise Refused(f"{text!r} is not a folder.", f"Give {flag} the path of a folder.")
+    return path.resolve()

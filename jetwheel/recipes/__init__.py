@@ -1,0 +1,16 @@
+"""One recipe per upstream project."""
+
+from jetwheel.build.recipe import Recipe
+from jetwheel.errors import Refused
+from jetwheel.recipes.pytorch import PyTorch
+from jetwheel.recipes.sample import Sample
+
+RECIPES: dict[str, Recipe] = {recipe.name: recipe for recipe in (PyTorch(), Sample())}
+
+
+def recipe_named(name: str) -> Recipe:
+    wanted = name.strip().lower()
+    for recipe in RECIPES.values():
+        if wanted in (recipe.name, recipe.package):
+            return recipe
+    raise Refused(f"{name!r} is not a project.", f"Choose from {', '.join(RECIPES)}.")

@@ -1,0 +1,246 @@
+"""PyTorch: its defaults for a Jetson, and which of its releases fit which Python and CUDA."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import Version
+
+from jetwheel.build.recipe import Mix, Recipe
+from jetwheel.build.settings import Setting, is_on
+from jetwheel.build.versioning import version_of_tag
+from jetwheel.errors import Refused
+from jetwheel.files import read_text
+from jetwheel.target import releases
+from jetwheel.target.releases import PYTHONS, Release
+
+_DEFAULTS = {
+    "Jetson default": {
+        "USE_CUDA": "1", "USE_CUDNN": "1", "USE_NCCL": "0", "USE_DISTRIBUTED": "0",
+        "USE_MKLDNN": "0", "USE_NNPACK": "0", "USE_PYTORCH_QNNPACK": "0",
+        "BUILD_TEST": "0", "CMAKE_BUILD_TYPE": "Release",
+    },
+    "default: linked if found, but not in JetPack": {
+        "USE_CUDSS": "0", "USE_CUSPARSELT": "0", "USE_CUFILE": "0", "USE_NVSHMEM": "0",
+        "USE_MAGMA": "0", "USE_MPI": "0", "USE_NUMA": "0", "BLAS": "OpenBLAS",
+    },
+    "default: Thor's CPU has instructions that Orin's lacks": {"USE_NATIVE_ARCH": "0"},
+    "default: CMake 4 rejects old submodules": {"CMAKE_POLICY_VERSION_MINIMUM": "3.5"},
+}  # fmt: skip
+_NEVER_PORTED = ("USE_FLASH_ATTENTION", "USE_MEM_EFF_ATTENTION", "USE_KINETO", "USE_DISTRIBUTED")
+
+
+@dataclass(frozen=True)
+class _Limits:
+    pythons: SpecifierSet
+    oldest_cuda: Version
+
+
+def _limits(release: Version | None, source: Path | None) -> _Limits:
+    """From the table for a tag in it. Anything else is judged from its checkout, once there is one."""
+    row = releases.release_of(release) if release else None
+    in_development = bool(
+        release and release.pre and release.pre[0] == "a"
+    )  # as branches call themselves
+    if row and not (source and in_development):
+        return _Limits(row.pythons, row.oldest_cuda)
+    if not source:
+        return _Limits(SpecifierSet(), Version("0"))
+    cuda = re.search(
+        r"requires CUDA ([0-9]+\.[0-9]+) or above", read_text(source / "cmake/public/cuda.cmake")
+    )
+    return _Limits(_pythons_in(source), Version(cuda[1] if cuda else "0"))
+
+
+def _pythons_in(source: Path) -> SpecifierSet:
+    declared = re.search(
+        r"""(?m)^requires-python *= *["'](.+?)["']""", read_text(source / "pyproject.toml")
+    )
+    oldest = re.search(r"python_min_version = \(3, ([0-9]+)", read_text(source / "setup.py"))
+    try:
+        return SpecifierSet(declared[1] if declared else f">=3.{oldest[1]}" if oldest else "")
+    except InvalidSpecifier:
+        return SpecifierSet()
+
+
+def _nearest(to: Version, fits: Callable[[Release], bool]) -> Release | None:
+    def distance(row: Release) -> tuple[int, int]:
+        steps = (row.version.major - to.major) * 100 + row.version.minor - to.minor
+        return abs(steps), -steps  # the newer one wins a tie
+
+    return min(filter(fits, releases.releases()), key=distance, default=None)
+
+
+class PyTorch(Recipe):
+    name = "pytorch"
+    package = "torch"
+    default_repo = "https://github.com/pytorch/pytorch.git"
+    disk_gib = 12
+    variables: ClassVar = {
+        "ref": ("PYTORCH_BRANCH",),
+        "repo": ("PYTORCH_REPO",),
+        "version": ("TORCH_VERSION_OVERRIDE", "PYTORCH_BUILD_VERSION"),
+        "build-tag": ("TORCH_BUILD_NUMBER_OVERRIDE",),
+    }
+    renamed_switches: ClassVar = {"USE_QNNPACK": "USE_PYTORCH_QNNPACK"}
+    guarded_switches = ("USE_CUDA", "USE_CUDNN")
+    wheel_layout: ClassVar = {
+        "aten/src/ATen/": "torch/include/ATen/",
+        "cmake/TorchConfig.cmake.in": "torch/share/cmake/Torch/TorchConfig.cmake",
+        "cmake/": "torch/share/cmake/Caffe2/",
+    }
+    heavy_files = ("flash_attn", "flash-attention", "mem_eff_attention", "ScaledMM", "GroupMM")
+
+    def default_ref(self, python: str | None, cuda: Version) -> str:
+        return releases.default_ref(python, cuda)
+
+    def pythons(self, release: Version | None, source: Path | None) -> tuple[str, ...]:
+        row = releases.release_of(release) if release else None
+        allowed = _limits(release, source).pythons & (row.pythons if row else SpecifierSet())
+        return tuple(python for python in PYTHONS if python in allowed)
+
+    def release_in(self, source: Path) -> Version | None:
+        shipped = re.search(
+            r"""(?m)^__version__ = ['"]([0-9]+\.[0-9]+\.[0-9]+)""",
+            read_text(source / "torch/version.py"),
+        )
+        return super().release_in(source) or (Version(shipped[1]) if shipped else None)
+
+    def version_variables(self, version: Version) -> dict[str, str]:
+        # A number above 1 would add .postN, which no longer satisfies ==.
+        return {"PYTORCH_BUILD_VERSION": str(version), "PYTORCH_BUILD_NUMBER": "1"}
+
+    def extra_requirements(self, mix: Mix) -> list[str]:
+        # A torch built against NumPy 2 runs with NumPy 1 too, but not the other way round.
+        requirements = ["numpy" if mix.python == "3.8" else "numpy>=2", "packaging"]
+        if mix.release and mix.release.release[:2] < (2, 8):
+            requirements.append("setuptools>=70.1,<80")  # the range that 2.8 and 2.9 ask for
+        return requirements
+
+    def default_switches(self, mix: Mix) -> list[Setting]:
+        switches = [
+            Setting(name, value, origin)
+            for origin, values in _DEFAULTS.items()
+            for name, value in values.items()
+        ]
+        row = releases.release_of(mix.release) if mix.release else None
+        if any(
+            is_on(mix.chosen[name].value)
+            for name in ("DEBUG", "REL_WITH_DEB_INFO")
+            if name in mix.chosen
+        ):
+            switches = [switch for switch in switches if switch.name != "CMAKE_BUILD_TYPE"]
+        if row and row.precompiled_headers:
+            switches.append(
+                Setting("USE_PRECOMPILED_HEADERS", "1", "default: known to work for this release")
+            )
+        if row and row.needs_port(mix.cuda):
+            switches.append(
+                Setting("USE_TENSORPIPE", "0", "default: it does not compile with CUDA 13")
+            )
+        # On 2.4 the reordering has broken the link.
+        if mix.machine == "aarch64" and not (mix.release and mix.release.release[:2] <= (2, 4)):
+            switches.append(
+                Setting("USE_PRIORITIZED_TEXT_FOR_LD", "1", "default: keeps Arm branches in range")
+            )
+        return switches
+
+    def judge(self, mix: Mix, switches: Mapping[str, str]) -> list[str]:
+        warnings = []
+        if not is_on(switches["USE_CUDA"]):
+            warnings.append("USE_CUDA is off: this wheel will not use the GPU.")
+        if mix.python == "3.8":
+            warnings.append("Python 3.8 has no NumPy 2, so this wheel will need NumPy 1.")
+        if not mix.source and not (mix.release and releases.release_of(mix.release)):
+            self._refuse_older_than_table(mix)
+            return [
+                *warnings,
+                f"{mix.ref} is not in the release table; it is judged from its checkout once cloned.",
+            ]
+        self._refuse_impossible(mix)
+        row = releases.release_of(mix.release) if mix.release else None
+        return warnings + (self._risks(mix, row, switches) if row else [])
+
+    def _refuse_older_than_table(self, mix: Mix) -> None:
+        oldest = releases.releases()[0].version
+        if (tagged := version_of_tag(mix.ref)) and tagged.release[:2] < oldest.release[:2]:
+            raise Refused(
+                f"torch {tagged} is older than {oldest.major}.{oldest.minor}, the first that jetwheel builds.",
+                self._way_out(mix),
+            )
+
+    def _refuse_impossible(self, mix: Mix) -> None:
+        self._refuse_older_than_table(mix)
+        limits = _limits(mix.release, mix.source)
+        torch = f"torch {mix.release.base_version}" if mix.release else mix.ref
+        if mix.python not in limits.pythons:
+            fitting = [python for python in PYTHONS if python in limits.pythons]
+            closest = min(
+                fitting,
+                key=lambda p: abs(PYTHONS.index(p) - PYTHONS.index(mix.python)),
+                default=None,
+            )
+            span = f" It supports {fitting[0]} to {fitting[-1]}." if fitting else ""
+            raise Refused(
+                f"{torch} does not support Python {mix.python}.{span}", self._way_out(mix, closest)
+            )
+        if mix.cuda < limits.oldest_cuda:
+            raise Refused(
+                f"{torch} needs CUDA {limits.oldest_cuda} or newer, and this is CUDA {mix.cuda}.",
+                self._way_out(mix),
+            )
+        for arch in mix.archs:
+            if arch.suffix == "f" and mix.release and mix.release.release[:2] < (2, 9):
+                raise Refused(
+                    f"{torch} cannot compile for {arch.sm}.",
+                    f"Use --arch {arch.capability}, or --ref v2.9.1.",
+                )
+
+    def _way_out(self, mix: Mix, other_python: str | None = None) -> str:
+        newest = releases.releases()[-1].version
+        row = _nearest(
+            mix.release or newest, lambda r: mix.python in r.pythons and r.oldest_cuda <= mix.cuda
+        )
+        ways = [f"--ref {row.ref}"] if row else []
+        ways += [f"--python {other_python}"] if other_python else []
+        if not ways:
+            return f"No release fits Python {mix.python} with CUDA {mix.cuda}. Use a newer toolkit or an older Python."
+        return f"The nearest that works: {', or '.join(ways)}."
+
+    def _risks(self, mix: Mix, row: Release, switches: Mapping[str, str]) -> list[str]:
+        torch = f"torch {row.version.major}.{row.version.minor}"
+        if mix.python not in row.pythons:
+            return [
+                f"Releases of {torch} do not support Python {mix.python}, so this build may fail."
+            ]
+        if not row.needs_port(mix.cuda):
+            if mix.cuda <= row.newest_known_cuda:
+                return []
+            known = _nearest(row.version, lambda r: mix.cuda <= r.newest_known_cuda)
+            return [
+                f"Whether {torch} compiles with CUDA {mix.cuda} is not known."
+                + (f" {known.ref} does." if known else "")
+            ]
+
+        native = (
+            _nearest(row.version, lambda r: mix.cuda <= r.newest_known_cuda)
+            or releases.releases()[-1]
+        )
+        needs_python = (
+            ""
+            if mix.python in native.pythons
+            else f" (with Python {self.pythons(native.version, None)[0]} or newer)"
+        )
+        instead = f"The nearest release that needs no port is {native.ref}{needs_python}."
+        if row.port_compiled_with != mix.cuda:
+            return [
+                f"The CUDA 13 port has never been compiled for {torch} with CUDA {mix.cuda}, so the build may fail late. {instead}"
+            ]
+        if untried := [name for name in _NEVER_PORTED if is_on(switches.get(name, "1"))]:
+            return [
+                f"The CUDA 13 port of {torch} was compiled with {', '.join(untried)} off; set them to 0 to stay on tried ground. {instead}"
+            ]
+        return []

@@ -1,0 +1,84 @@
+"""A small bundled CUDA project that takes the same path as PyTorch, in seconds and not hours."""
+
+import shutil
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from packaging.version import Version
+
+from jetwheel import process
+from jetwheel.build import git
+from jetwheel.build.recipe import Mix, Recipe
+from jetwheel.build.settings import DEFAULT, Setting
+from jetwheel.errors import Failed
+from jetwheel.files import read_text
+from jetwheel.target.arch import Arch
+from jetwheel.target.releases import PYTHONS
+from jetwheel.workspace import Workspace
+
+# Its version.txt names the tag and so the tree: raise it with every change to that folder.
+PROJECT = Path(__file__).with_name("sample_project")
+
+
+class Sample(Recipe):
+    name = "sample"
+    package = "jetwheel_sample"
+    default_repo = "bundled"
+    disk_gib = 0.5
+    guarded_switches = ("USE_CUDA",)
+    fallback_arch = Arch(110)
+    needs_only_nvcc = True
+
+    def default_ref(self, python: str | None, cuda: Version) -> str:
+        return "v" + read_text(PROJECT / "version.txt").strip()
+
+    def pythons(self, release: Version | None, source: Path | None) -> tuple[str, ...]:
+        return PYTHONS
+
+    def judge(self, mix: Mix, switches: Mapping[str, str]) -> list[str]:
+        return []
+
+    def default_switches(self, mix: Mix) -> list[Setting]:
+        return [Setting("USE_CUDA", "1", DEFAULT)]
+
+    def version_variables(self, version: Version) -> dict[str, str]:
+        return {"SAMPLE_BUILD_VERSION": str(version)}
+
+    def prepare_repo(self, repo: str, workspace: Workspace) -> str:
+        """Commit the bundled files to a repository, so that even the clone step is the real one."""
+        if repo != self.default_repo:
+            return repo
+        tag = self.default_ref(None, Version("0"))
+        repository = workspace.cache / f"sample-{tag}"
+        if not repository.exists():
+            workspace.cache.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=workspace.cache) as temporary:
+                staging = Path(temporary, "sample")
+                shutil.copytree(PROJECT, staging, ignore=shutil.ignore_patterns("__pycache__"))
+                _commit_all(staging, tag)
+                with suppress(OSError):  # another build was quicker
+                    staging.rename(repository)
+        return str(repository)
+
+
+def _commit_all(folder: Path, tag: str) -> None:
+    # The user's own settings, such as signing or hooks, have no say here. A fixed date fixes the commit.
+    env = git.environment() | {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}
+    for role in ("AUTHOR", "COMMITTER"):
+        env |= {
+            f"GIT_{role}_NAME": "jetwheel",
+            f"GIT_{role}_EMAIL": "",
+            f"GIT_{role}_DATE": "@0 +0000",
+        }
+    for arguments in (
+        ("init", "-q"),
+        ("add", "--force", "."),
+        ("commit", "-qm", "Sample"),
+        ("tag", tag),
+    ):
+        if not (outcome := process.run(("git", *arguments), cwd=folder, env=env)).ok:
+            raise Failed(
+                f"git {arguments[0]} failed:\n{outcome.last_words()}", "Check that git works."
+            )

@@ -1,0 +1,1 @@
+"""Boards, JetPack and PyTorch releases, GPU-code rules, and what this machine has."""

@@ -1,0 +1,1 @@
+"""Checks that say whether a wheel will work on a target."""

@@ -1,0 +1,39 @@
+"""What a check has to say."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Level = Literal["error", "warning", "info"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    level: Level
+    message: str
+    fix: str | None = None
+
+
+@dataclass
+class Verdict:
+    file: str
+    findings: list[Finding] = field(default_factory=list)
+    # The board targets that it fits, when no target was given.
+    fits: list[str] | None = None
+    build_record: dict[str, Any] | None = None
+
+    @property
+    def ok(self) -> bool:
+        return not errors_among(self.findings)
+
+
+def errors_among(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.level == "error"]
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    """A few of the names, and how many more there are."""
+    distinct = list(dict.fromkeys(names))
+    more = f" and {len(distinct) - most:,} more" if len(distinct) > most else ""
+    return ", ".join(distinct[:most]) + more

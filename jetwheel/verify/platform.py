@@ -1,0 +1,81 @@
+"""What a wheel is judged against: a board with its JetPack, or this machine."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from packaging.version import Version
+
+from jetwheel import process
+from jetwheel.target.arch import ORIN, Arch
+from jetwheel.target.host import Host
+from jetwheel.target.jetpack import JetPack, Target
+
+
+@dataclass(frozen=True)
+class Platform:
+    name: str
+    machine: str
+    gpus: tuple[Arch, ...]
+    gpu_name: str
+    jetpack: JetPack | None
+    # The newest symbol version of each family: GLIBC, GLIBCXX and CXXABI.
+    symbol_versions: Mapping[str, Version]
+    # The libraries that this machine's loader knows, or None for a board that is not at hand.
+    libraries: Mapping[str, Path] | None = field(default=None, repr=False)
+
+    @property
+    def cuda(self) -> Version | None:
+        return self.jetpack.cuda if self.jetpack else None
+
+    def needs_exact_code(self, gpu: Arch) -> bool:
+        return gpu.number == ORIN and bool(self.jetpack and not self.jetpack.server_arm)
+
+
+def board_platform(target: Target) -> Platform:
+    assert target.board and target.jetpack
+    jetpack = target.jetpack
+    versions = {"GLIBC": jetpack.glibc, "GLIBCXX": jetpack.glibcxx, "CXXABI": jetpack.cxxabi}
+    return Platform(
+        target.name,
+        target.machine,
+        (target.board.arch,),
+        target.board.name.title(),
+        jetpack,
+        versions,
+    )
+
+
+def host_platform(host: Host, archs: tuple[Arch, ...]) -> Platform:
+    """This machine. `archs` stands for its GPU if it has none, or if a build was made for those."""
+    libraries = _loader_libraries(host)
+    versions = {}
+    if glibc := re.search(
+        r"[0-9]+\.[0-9]+",
+        os.confstr("CS_GNU_LIBC_VERSION") or ""
+        if "CS_GNU_LIBC_VERSION" in os.confstr_names
+        else "",
+    ):
+        versions["GLIBC"] = Version(glibc[0])
+    if runtime := libraries.get("libstdc++.so.6"):
+        for family, number in re.findall(
+            rb"\0(GLIBCXX|CXXABI)_([0-9]+(?:\.[0-9]+)+)(?=\0)", runtime.read_bytes()
+        ):
+            offered = Version(number.decode())
+            versions[family.decode()] = max(offered, versions.get(family.decode(), offered))
+    gpus = tuple(sorted({Arch(arch.number) for arch in archs}))
+    gpu_name = host.board.name.title() if host.board and gpus == host.gpus else "the target GPU"
+    return Platform("this machine", host.machine, gpus, gpu_name, host.jetpack, versions, libraries)
+
+
+def _loader_libraries(host: Host) -> dict[str, Path]:
+    cache = process.output_of((host.program("ldconfig") or "/sbin/ldconfig", "-p")) or ""
+    found = {
+        name: Path(path)
+        for name, path in reversed(re.findall(r"(\S+) \(.*(?:64).*\) => (.+)", cache))
+    }
+    for folder in reversed(list(filter(None, host.environ.get("LD_LIBRARY_PATH", "").split(":")))):
+        found |= {path.name: path for path in Path(folder).glob("*.so*")}
+    return {name: path for name, path in found.items() if path.is_file()}

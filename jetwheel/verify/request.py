@@ -1,0 +1,79 @@
+"""Turns `verify`'s flags into the files to judge and the question to ask."""
+
+import glob
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from jetwheel.errors import Refused
+from jetwheel.files import local_path
+from jetwheel.target.arch import parse_arch_list
+from jetwheel.target.host import Host
+from jetwheel.target.jetpack import HOST
+from jetwheel.verify.platform import Platform, board_platform, host_platform
+from jetwheel.wheel.installed import Environment
+
+TORCH_SET = ("torch", "torchvision", "torchaudio")
+
+
+def find_wheels(arguments: Sequence[str]) -> list[Path]:
+    """The wheels that files, folders and glob patterns stand for."""
+    found: list[Path] = []
+    for argument in arguments:
+        path = local_path(argument)
+        places = (
+            [path]
+            if os.path.lexists(path)
+            else map(Path, sorted(glob.glob(str(path), recursive=True)))
+        )
+        wheels = [wheel for place in places for wheel in _wheels_at(place, named=place == path)]
+        if not wheels:
+            what = (
+                "holds no wheel"
+                if path.is_dir()
+                else "is not a known flag"
+                if argument.startswith("--")
+                else "matches no file"
+            )
+            raise Refused(
+                f"{argument} {what}.", "Give --wheel a .whl file, a folder of them, or a pattern."
+            )
+        found += wheels
+    return list(dict.fromkeys(found))
+
+
+def _wheels_at(place: Path, *, named: bool) -> list[Path]:
+    if place.is_dir():
+        # A workspace's wheels/ has one folder per Python.
+        return sorted(
+            p for pattern in ("*.whl", "py3*/*.whl") for p in place.glob(pattern) if p.is_file()
+        )
+    return [place] if place.is_file() and (named or place.suffix == ".whl") else []
+
+
+def installed_packages(environment: Environment) -> list[Path]:
+    found = list(filter(None, map(environment.dist_info, TORCH_SET)))
+    if not found:
+        raise Refused(
+            f"{environment.python} has no torch installed.",
+            "Activate the right environment, or give its path with --python.",
+        )
+    return found
+
+
+def choose_platform(
+    host: Host, target_name: str | None, arch: str | None
+) -> tuple[Platform | None, str | None]:
+    """The platform to judge against, or None when nothing says which GPU is meant; and a remark."""
+    target, remark = host.target(target_name or host.environ.get("JETWHEEL_TARGET") or HOST)
+    if not target.is_host:
+        return board_platform(target), remark
+    if arch:
+        archs = parse_arch_list(arch, "--arch")
+    elif host.gpus:
+        archs = host.gpus
+    elif setting := host.environ.get("TORCH_CUDA_ARCH_LIST", "").strip():
+        archs = parse_arch_list(setting, "TORCH_CUDA_ARCH_LIST")
+    else:
+        return None, None
+    return host_platform(host, archs), None

@@ -1,0 +1,102 @@
+"""`verify` as a whole: from its flags, or from a finished build, to verdicts."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from jetwheel.errors import Refused
+from jetwheel.target.host import Host
+from jetwheel.target.releases import read_python
+from jetwheel.verify import request
+from jetwheel.verify.findings import Verdict
+from jetwheel.verify.judge import Judged, Question, judge
+from jetwheel.verify.platform import host_platform
+from jetwheel.verify.running import DEFAULT_TIMEOUT, Prober
+from jetwheel.wheel.installed import find_environment
+
+
+@dataclass(frozen=True)
+class Verification:
+    wheel: Annotated[list[str] | None, "Wheels, folders of them, or patterns."] = None
+    target: Annotated[
+        str | None, "The board to judge for, as thor-jp7.0. Default: this machine's GPU."
+    ] = None
+    arch: Annotated[str | None, "Stands for this machine's GPU [TORCH_CUDA_ARCH_LIST]."] = None
+    python: Annotated[
+        str | None, "The Python it must fit, as 3.12; with --installed, an environment."
+    ] = None
+    run: Annotated[bool, "Also run it, and compare results with known answers."] = False
+    installed: Annotated[bool, "Judge the torch that an environment already has."] = False
+    container: Annotated[
+        str | None, "Run the probe in this Docker image, with --runtime=nvidia."
+    ] = None
+    timeout: Annotated[
+        str | None, f"Seconds until the probe counts as hung. Default: {DEFAULT_TIMEOUT}."
+    ] = None
+
+
+def without_running(flags: Verification) -> Verification:
+    """For --dry: the checks that only read."""
+    if flags.container is not None and not flags.wheel:
+        raise Refused("An image can only be judged by running it.", "Leave out --dry.")
+    return replace(flags, run=False, container=None)
+
+
+def verify(flags: Verification, host: Host, say: Callable[[str], None]) -> list[Verdict]:
+    if flags.installed and (flags.wheel or flags.container is not None):
+        raise Refused(
+            "--installed judges an environment, so it takes no --wheel or --container.",
+            "Give one of them.",
+        )
+    if not (flags.wheel or flags.installed or flags.container is not None):
+        raise Refused(
+            "There is nothing to verify.", "Give --wheel FILE, --installed or --container IMAGE."
+        )
+    if flags.timeout is not None and not re.fullmatch(r"[1-9][0-9]{0,5}", flags.timeout):
+        raise Refused(
+            f"--timeout {flags.timeout} is not a number of seconds.",
+            "Give a whole number from 1 up.",
+        )
+    platform, remark = request.choose_platform(host, flags.target, flags.arch)
+    if remark:
+        say(remark)
+
+    def prober() -> Prober:
+        return Prober(host.environ, bool(host.gpus), float(flags.timeout or DEFAULT_TIMEOUT))
+
+    if flags.installed:
+        environment = find_environment(flags.python, host.environ)
+        # What is installed here is meant to run here, even if no GPU says for which architecture.
+        question = Question(platform or host_platform(host, ()), environment.version)
+        judged = judge(request.installed_packages(environment), question)
+        if flags.run:
+            judged[0].verdict.findings += prober().in_environment(environment.python, ["torch"])
+    elif flags.wheel:
+        python = read_python(flags.python) if flags.python else None
+        judged = judge(request.find_wheels(flags.wheel), Question(platform, python))
+        if flags.run or flags.container is not None:
+            _run_wheels(judged, flags.container, python, host, prober())
+    else:
+        return [
+            Verdict(
+                str(flags.container), prober().in_container(str(flags.container), [], ["torch"])
+            )
+        ]
+    return [one.verdict for one in judged]
+
+
+def _run_wheels(
+    judged: list[Judged], image: str | None, python: str | None, host: Host, prober: Prober
+) -> None:
+    from jetwheel.verify import trying
+
+    for group in trying.runnable_sets(judged, host):
+        if image is not None:
+            findings = prober.in_container(
+                image, [one.path for one in group], trying.modules_of(group)
+            )
+        else:
+            findings = trying.try_in_new_environment(group, python, prober)
+        for one in group:
+            one.verdict.findings += findings

@@ -1,0 +1,208 @@
+"""Reads the dynamic-linking facts of a 64-bit little-endian ELF file through a `read` function.
+
+pyelftools wants a seekable file and makes an object of every symbol. A library inside a zip is not
+seekable, and libtorch has a hundred thousand symbols, so these few tables are read with `struct`.
+"""
+
+import struct
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+MAGIC = b"\x7fELF"
+HEADER_SIZE = 64
+_MACHINES = {
+    3: "i686",
+    21: "ppc64le",
+    22: "s390x",
+    40: "armv7l",
+    62: "x86_64",
+    183: "aarch64",
+    243: "riscv64",
+}
+_PT_LOAD, _PT_DYNAMIC = 1, 2
+_SHT_NOBITS, _SHT_DYNSYM = 8, 11
+_DT_NEEDED, _DT_STRTAB, _DT_STRSZ, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 5, 10, 14, 15, 29
+_DT_VERNEED, _DT_VERNEEDNUM = 0x6FFFFFFE, 0x6FFFFFFF
+_STB_WEAK = 2
+_LARGEST_TABLE = 96 << 20
+_LONGEST_NAME = 1 << 14
+_MOST_ENTRIES = 4096
+
+
+class BadElf(Exception):
+    """The file contradicts its own headers."""
+
+
+class Header(NamedTuple):
+    kind: int
+    machine_number: int
+    segments_at: int
+    sections_at: int
+    segment_count: int
+    section_count: int
+    names_section: int
+    is_64_little: bool
+
+    @property
+    def machine(self) -> str | None:
+        """None for code that no processor runs, such as a cubin."""
+        return _MACHINES.get(self.machine_number)
+
+    @property
+    def is_loadable(self) -> bool:
+        return self.kind in (2, 3)
+
+
+class Segment(NamedTuple):
+    kind: int
+    offset: int
+    address: int
+    size: int
+
+
+class Section(NamedTuple):
+    name: bytes
+    kind: int
+    offset: int
+    size: int
+
+
+def read_header(start: bytes) -> Header:
+    if len(start) < HEADER_SIZE:
+        raise BadElf("it is cut off within its header")
+    order = ">" if start[5] == 2 else "<"
+    fields = struct.unpack_from(f"{order}16xHH12xQQ8xH2xHH", start)
+    return Header(*fields, start[4:6] == b"\x02\x01")  # type: ignore[call-arg]
+
+
+def segments_in(table: bytes) -> list[Segment]:
+    return [Segment(*fields) for fields in struct.iter_unpack("<I4xQQ8xQ16x", table)]
+
+
+def dynamic_segment(segments: list[Segment]) -> Segment | None:
+    return next((segment for segment in segments if segment.kind == _PT_DYNAMIC), None)
+
+
+def _string(table: bytes, at: int) -> bytes:
+    end = table.find(b"\0", at, at + _LONGEST_NAME) if at < len(table) else -1
+    if end < 0:
+        raise BadElf("a name lies outside its string table")
+    return table[at:end]
+
+
+@dataclass(frozen=True)
+class Elf:
+    header: Header
+    size: int
+    read: Callable[[int, int], bytes]
+
+    def _table(self, offset: int, size: int) -> bytes:
+        if offset + size > self.size:
+            raise BadElf("it is cut off, or a table lies past its end")
+        if size > _LARGEST_TABLE:
+            raise BadElf("a table is implausibly large")
+        return self.read(offset, size) if size else b""
+
+    @cached_property
+    def segments(self) -> list[Segment]:
+        segments = segments_in(self._table(self.header.segments_at, self.header.segment_count * 56))
+        loaded = [segment for segment in segments if segment.kind == _PT_LOAD]
+        if not loaded or any(segment.offset + segment.size > self.size for segment in loaded):
+            raise BadElf("it is cut off, or its segments are wrong")
+        return segments
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        table = self._table(self.header.sections_at, self.header.section_count * 64)
+        rows = list(struct.iter_unpack("<II16xQQ24x", table))
+        if not rows:
+            return []
+        if self.header.names_section >= len(rows):
+            raise BadElf("its section names are missing")
+        if any(kind != _SHT_NOBITS and offset + size > self.size for _, kind, offset, size in rows):
+            raise BadElf("a section lies past its end")
+        names = self._table(*rows[self.header.names_section][2:])
+        return [Section(_string(names, name), *rest) for name, *rest in rows]
+
+    def _offset_of(self, address: int) -> int:
+        for segment in self.segments:
+            if segment.kind == _PT_LOAD and 0 <= address - segment.address < segment.size:
+                return segment.offset + address - segment.address
+        raise BadElf("a dynamic table lies outside every segment")
+
+    @cached_property
+    def _dynamic(self) -> dict[int, list[int]]:
+        entries: dict[int, list[int]] = {}
+        if segment := dynamic_segment(self.segments):
+            table = self._table(segment.offset, min(segment.size // 16, _MOST_ENTRIES) * 16)
+            for tag, value in struct.iter_unpack("<QQ", table):
+                if not tag:
+                    break
+                entries.setdefault(tag, []).append(value)
+            if _DT_STRTAB not in entries or _DT_STRSZ not in entries:
+                raise BadElf("its dynamic section is damaged")
+        return entries
+
+    @cached_property
+    def strings(self) -> bytes:
+        if not self._dynamic:
+            return b""
+        return self._table(
+            self._offset_of(self._dynamic[_DT_STRTAB][0]), self._dynamic[_DT_STRSZ][0]
+        )
+
+    def _names(self, *tags: int) -> list[str]:
+        offsets = [at for tag in tags for at in self._dynamic.get(tag, ())]
+        return [_string(self.strings, at).decode(errors="replace") for at in offsets]
+
+    @property
+    def needed(self) -> list[str]:
+        return self._names(_DT_NEEDED)
+
+    @property
+    def soname(self) -> str | None:
+        return next(iter(self._names(_DT_SONAME)), None)
+
+    @property
+    def run_paths(self) -> list[str]:
+        return [
+            path
+            for paths in self._names(_DT_RPATH, _DT_RUNPATH)
+            for path in paths.split(":")
+            if path
+        ]
+
+    def needed_versions(self) -> Iterator[tuple[str, str]]:
+        """Pairs such as ("libc.so.6", "GLIBC_2.28")."""
+        if _DT_VERNEED not in self._dynamic:
+            return
+        start = self._offset_of(self._dynamic[_DT_VERNEED][0])
+        table, at = self._table(start, min(1 << 14, self.size - start)), 0
+        try:
+            for _ in range(min(self._dynamic.get(_DT_VERNEEDNUM, [0])[0], _MOST_ENTRIES)):
+                count, file, first, following = struct.unpack_from("<2xHIII", table, at)
+                item = at + first
+                for _ in range(count):
+                    name, step = struct.unpack_from("<8xII", table, item)
+                    library, version = _string(self.strings, file), _string(self.strings, name)
+                    yield library.decode(errors="replace"), version.decode(errors="replace")
+                    if not step:
+                        break
+                    item += step
+                if not following:
+                    break
+                at += following
+        except struct.error as error:
+            raise BadElf("its symbol versions are damaged") from error
+
+    def symbols(self, *, defined: bool) -> Iterator[bytes]:
+        """The symbols that it offers, or those that it cannot load without."""
+        section = next((section for section in self.sections if section.kind == _SHT_DYNSYM), None)
+        table = self._table(section.offset, section.size // 24 * 24) if section else b""
+        strings = self.strings
+        for name, info, index in struct.iter_unpack("<IBxH16x", table):
+            if name and (index if defined else not index and info >> 4 != _STB_WEAK):
+                end = strings.find(b"\0", name, name + _LONGEST_NAME)
+                yield strings[name : max(end, name)]

@@ -1,0 +1,103 @@
+"""A package that is already installed, read like a wheel."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from jetwheel import process
+from jetwheel.errors import Damaged, Refused
+from jetwheel.files import CHUNK
+from jetwheel.wheel import metadata
+
+_DESCRIBE = """
+import json, os, sys, sysconfig
+print(json.dumps({
+    "version": "%d.%d" % sys.version_info[:2],
+    "folders": [folder for folder in sys.path if folder],
+    "prefix": sys.prefix,
+    "is_virtual": sys.prefix != sys.base_prefix,
+    "is_managed": os.path.exists(os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")),
+}))
+"""
+
+
+@dataclass(frozen=True)
+class Environment:
+    python: Path
+    version: str
+    folders: tuple[Path, ...]
+    prefix: Path
+    is_virtual: bool
+    is_managed: bool
+
+    def dist_info(self, project: str) -> Path | None:
+        """The one that `import` would reach first."""
+        found = (
+            path
+            for folder in self.folders
+            for path in sorted(folder.glob(f"{project}-*.dist-info"))
+        )
+        return next(found, None)
+
+
+def find_environment(choice: str | None, environ: Mapping[str, str]) -> Environment:
+    """By its Python, its folder or a version such as 3.12. By default, the python3 on PATH."""
+    wanted = os.path.expanduser(choice or "python3")
+    if os.path.isdir(wanted):
+        wanted = os.path.join(wanted, "bin/python")
+    path = environ.get("PATH")
+    program = shutil.which(wanted, path=path) or shutil.which(f"python{wanted}", path=path)
+    try:
+        answer = (
+            process.output_of((program, "-c", _DESCRIBE), env=environ, cwd=Path("/"))
+            if program and (program := os.path.abspath(program))
+            else None
+        )
+        facts = json.loads((answer or "").strip().rpartition("\n")[2])
+    except ValueError:
+        raise Refused(
+            f"{wanted} is not a Python that runs.",
+            "Give --python the path of an environment's python.",
+        ) from None
+    return Environment(
+        Path(str(program)), facts["version"], tuple(map(Path, facts["folders"])), Path(facts["prefix"]),
+        facts["is_virtual"], facts["is_managed"],
+    )  # fmt: skip
+
+
+class InstalledFiles:
+    """The files that RECORD lists, less scripts and bytecode, which the installer made."""
+
+    def __init__(self, dist_info: Path) -> None:
+        self._root = dist_info.parent
+        self._record_name = f"{dist_info.name}/RECORD"
+        if not (dist_info / "RECORD").is_file():
+            raise Damaged(
+                f"{dist_info} has no RECORD, so its files cannot be listed.",
+                "Reinstall it with pip.",
+            )
+        lines = (dist_info / "RECORD").read_bytes().splitlines(keepends=True)
+        self._record = b"".join(
+            line
+            for line in lines
+            if not line.lstrip(b'"').startswith((b"../", b"/")) and b".pyc," not in line
+        )
+        paths = {name: self._root / name for name in metadata.parse_record(self._record)}
+        self.sizes = {name: path.stat().st_size for name, path in paths.items() if path.is_file()}
+        self.sizes[self._record_name] = len(self._record)
+
+    def chunks(self, name: str) -> Iterator[bytes]:
+        if name == self._record_name:
+            yield self._record
+            return
+        try:
+            with (self._root / name).open("rb") as stream:
+                while chunk := stream.read(CHUNK):
+                    yield chunk
+        except OSError as error:
+            raise Damaged(
+                f"{name} cannot be read: {error.strerror}.", "Reinstall the package."
+            ) from error

@@ -1,0 +1,151 @@
+"""Reads one native library in a single pass over its bytes, keeping only what the checks need."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Set
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from jetwheel.wheel import elf
+from jetwheel.wheel.fatbin import Fatbin, FatbinScanner, Found
+
+# Linkers put the symbol tables first and the section headers last; patchelf moves tables to the
+# end. These windows cover both in every public torch wheel. Anything else costs a second pass.
+_HEAD, _BEFORE_SECTIONS, _LONGEST_TAIL = 16 << 20, 4 << 20, 40 << 20
+_MOST_EXTRA_PASSES = 8
+_LONGEST_PADDING = 256  # aarch64 builds align each fatbin to this
+_TORCH_SYMBOL = re.compile(
+    rb"_Z(?:T[ISVHW])?N[KRO]*(?:2at|3c10|4c10d|5torch|6caffe2)|aoti_torch_|torch_|_Z[0-9]+THP|THP"
+)
+
+
+@dataclass(frozen=True)
+class Library:
+    path: str
+    machine: str | None = None
+    soname: str | None = None
+    needed: tuple[str, ...] = ()
+    run_paths: tuple[str, ...] = ()
+    needed_versions: frozenset[tuple[str, str]] = frozenset()
+    # Only the symbols that some check asks about.
+    torch_imports: frozenset[bytes] = frozenset()
+    cusolver_imports: frozenset[bytes] = frozenset()
+    exports: frozenset[bytes] = frozenset()
+    has_distributed: bool = False
+    fatbins: Counter[Fatbin] = field(default_factory=Counter)
+    damage: str | None = None
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.path).name
+
+
+@dataclass
+class _Window:
+    start: int
+    end: int
+    data: bytearray = field(default_factory=bytearray)
+
+    def take(self, chunk: bytes, at: int) -> None:
+        if at < self.end and at + len(chunk) > self.start:
+            self.data += memoryview(chunk)[max(self.start - at, 0) : self.end - at]
+
+
+class LibraryReader:
+    """Fed an ELF file in order. The first chunk must hold the whole ELF header."""
+
+    def __init__(self, path: str, size: int, reread: Callable[[], Iterator[bytes]]) -> None:
+        self._path, self._size, self._reread = path, size, reread
+        self._windows = [_Window(0, _HEAD)]
+        self._fatbins = FatbinScanner(size)
+        self._fed = 0
+        self.extra_passes = 0
+
+    def feed(self, chunk: bytes) -> None:
+        if not self._fed and self._size > _HEAD and len(chunk) >= elf.HEADER_SIZE:
+            self._choose_windows(chunk)
+        for window in self._windows:
+            window.take(chunk, self._fed)
+        self._fatbins.feed(chunk)
+        self._fed += len(chunk)
+
+    def _choose_windows(self, first_chunk: bytes) -> None:
+        header = elf.read_header(first_chunk)
+        tail = max(min(header.sections_at or self._size, self._size) - _BEFORE_SECTIONS, 0)
+        self._windows.append(_Window(tail, tail + _LONGEST_TAIL))
+        table = first_chunk[header.segments_at :][: header.segment_count * 56]
+        if len(table) % 56 == 0 and (dynamic := elf.dynamic_segment(elf.segments_in(table))):
+            self._windows.append(_Window(dynamic.offset, dynamic.offset + (1 << 16)))
+
+    def _read(self, offset: int, size: int) -> bytes:
+        for window in self._windows:
+            if window.start <= offset and offset + size <= window.start + len(window.data):
+                return bytes(memoryview(window.data)[offset - window.start :][:size])
+        self.extra_passes += 1
+        if self.extra_passes > _MOST_EXTRA_PASSES:
+            raise elf.BadElf("its tables are scattered as no linker would")
+        window, at = _Window(offset, offset + size), 0
+        for chunk in self._reread():
+            window.take(chunk, at)
+            at += len(chunk)
+            if at >= window.end:
+                break
+        return bytes(window.data)
+
+    def finish(self, wanted_exports: Set[bytes] = frozenset()) -> Library | None:
+        """None for an ELF file that no loader would open, such as an object file or a cubin."""
+        try:
+            header = elf.read_header(bytes(self._windows[0].data[: elf.HEADER_SIZE]))
+            if not header.machine or not header.is_loadable:
+                if not is_library_name(self._path):
+                    return None
+                raise elf.BadElf("its header is not that of a library for any known processor")
+            if not header.is_64_little:
+                return Library(self._path, header.machine + " (32-bit)" * ("64" in header.machine))
+            return self._describe(elf.Elf(header, self._size, self._read), wanted_exports)
+        except elf.BadElf as error:
+            return Library(self._path, damage=str(error))
+
+    def _describe(self, file: elf.Elf, wanted_exports: Set[bytes]) -> Library:
+        imports = list(file.symbols(defined=False))
+        exports = file.symbols(defined=True) if wanted_exports else ()
+        return Library(
+            path=self._path,
+            machine=file.header.machine,
+            soname=file.soname,
+            needed=tuple(file.needed),
+            run_paths=tuple(file.run_paths),
+            needed_versions=frozenset(file.needed_versions()),
+            torch_imports=frozenset(filter(_TORCH_SYMBOL.match, imports)),
+            cusolver_imports=frozenset(name for name in imports if name.startswith(b"cusolver")),
+            exports=frozenset(name for name in exports if name in wanted_exports),
+            has_distributed=b"4c10d8TCPStore" in file.strings,
+            fatbins=_loaded_fatbins(self._fatbins.found, file.sections),
+        )
+
+
+def is_library_name(path: str) -> bool:
+    return bool(re.search(r"\.so(\.[0-9]+)*$", path))
+
+
+def _loaded_fatbins(found: list[Found], sections: list[elf.Section]) -> Counter[Fatbin]:
+    """Those in .nv_fatbin. Others are link inputs, or optional kernels for a single GPU."""
+    if not sections:
+        return Counter(place.fatbin for place in found if place.fatbin)
+    fatbins: Counter[Fatbin] = Counter()
+    for section in sections:
+        if section.name == b".nv_fatbin":
+            covered, end = section.offset, section.offset + section.size
+            for place in found:
+                if section.offset <= place.start < end:
+                    if (
+                        not place.fatbin
+                        or place.end > end
+                        or place.start - covered >= _LONGEST_PADDING
+                    ):
+                        raise elf.BadElf(f"a fatbin near byte {covered:,} is damaged")
+                    fatbins[place.fatbin] += 1
+                    covered = place.end
+            if end - covered >= _LONGEST_PADDING or (section.size and covered == section.offset):
+                raise elf.BadElf(f"a fatbin near byte {covered:,} is damaged")
+    return fatbins

@@ -1,0 +1,90 @@
+"""A wheel's name and the small files that describe it: RECORD, METADATA, WHEEL and version.py."""
+
+import base64
+import csv
+import io
+import re
+from dataclasses import dataclass, replace
+from email.message import Message
+from email.parser import HeaderParser
+
+from packaging.tags import Tag
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from jetwheel.errors import Damaged
+from jetwheel.wheel.archive import Files, read_small
+
+BUILD_RECORD = "jetwheel-build.json"
+BUILD_RECORD_FORMAT = 1
+VERSION_LINE = re.compile(rb"""(?m)^(__version__\s*(?::\s*str\s*)?=\s*["'])([^"'\n]*)""")
+
+
+@dataclass(frozen=True)
+class WheelName:
+    distribution: str
+    version: Version
+    build_tag: str | None
+    compatibility: str
+    tags: frozenset[Tag]
+
+    @classmethod
+    def parse(cls, file_name: str) -> "WheelName":
+        try:
+            _, version, _, tags = parse_wheel_filename(file_name)
+        except (InvalidWheelFilename, InvalidVersion, ValueError) as error:
+            raise Damaged(
+                f"pip will not take {file_name} as a wheel's name.",
+                "Rename it to NAME-VERSION-PYTHON-ABI-PLATFORM.whl; browsers add ' (1)' and turn + into %2B.",
+            ) from error
+        parts = file_name.removesuffix(".whl").split("-")
+        return cls(
+            parts[0], version, parts[2] if len(parts) == 6 else None, "-".join(parts[-3:]), tags
+        )
+
+    @property
+    def project(self) -> str:
+        return canonicalize_name(self.distribution)
+
+    def with_build_tag(self, build_tag: str | None) -> "WheelName":
+        return replace(self, build_tag=build_tag)
+
+    def __str__(self) -> str:
+        parts = (self.distribution, str(self.version), self.build_tag, self.compatibility)
+        return "-".join(filter(None, parts)) + ".whl"
+
+
+def dist_info_of(files: Files) -> str:
+    folders = {name.partition("/")[0] for name in files.sizes if "/" in name}
+    found = sorted(folder for folder in folders if folder.endswith(".dist-info"))
+    cure = "Get a wheel that was packed properly."
+    if len(found) != 1:
+        raise Damaged(f"It has {len(found)} .dist-info folders, and a wheel has one.", cure)
+    for name in ("METADATA", "WHEEL", "RECORD"):
+        if f"{found[0]}/{name}" not in files.sizes:
+            raise Damaged(f"{found[0]}/{name} is missing.", cure)
+    return found[0]
+
+
+def read_headers(files: Files, name: str) -> Message:
+    return HeaderParser().parsestr(read_small(files, name).decode("utf-8-sig", errors="replace"))
+
+
+def parse_record(content: bytes) -> dict[str, tuple[str, str]]:
+    """Each path's hash and size, as written."""
+    try:
+        rows = csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""))
+        return {path: (digest, size) for path, digest, size in filter(None, rows)}
+    except (csv.Error, ValueError) as error:
+        raise Damaged(
+            f"RECORD cannot be read ({error}).", "Get a wheel that was packed properly."
+        ) from error
+
+
+def record_hash(algorithm: str, digest: bytes) -> str:
+    return f"{algorithm}={base64.urlsafe_b64encode(digest).rstrip(b'=').decode()}"
+
+
+def version_file_of(files: Files, project: str) -> str | None:
+    name = f"{project.replace('-', '_')}/version.py"
+    return name if name in files.sizes else None

@@ -1,0 +1,122 @@
+"""Where sources, wheels, logs and caches live."""
+
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from jetwheel import process
+from jetwheel.errors import Refused
+from jetwheel.files import fingerprint, read_text
+
+_PACKAGE = Path(__file__).resolve().parent
+# tasks.py, noxfile.py and patches/ lie beside the package in a checkout, and inside it once installed.
+WORKFLOW = _PACKAGE / "workflow" if (_PACKAGE / "workflow").is_dir() else _PACKAGE.parent
+
+
+def python_tag(python: str) -> str:
+    return "py" + python.replace(".", "")
+
+
+def _file_name(text: str) -> str:
+    """A name that is safe in paths and compile lines, and that no other text shares."""
+    plain = re.sub(r"[^A-Za-z0-9._-]", "_", text)[:60]
+    return plain if plain == text else f"{plain}-{fingerprint(text)[:8]}"
+
+
+@dataclass(frozen=True)
+class Tree:
+    """The checkout of one project, ref and target, and what is kept beside it."""
+
+    source: Path
+    aside: Path
+
+    @property
+    def build(self) -> Path:
+        return self.source / "build"
+
+    @property
+    def python_link(self) -> Path:
+        """The environment in use, under a name that is the same for every Python."""
+        return self.aside / "python"
+
+    def environment(self, python: str) -> Path:
+        return self.aside / python_tag(python)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the tree against other jetwheel processes. May be nested."""
+        import filelock
+
+        self.aside.mkdir(parents=True, exist_ok=True)
+        holder = self.aside / "holder"
+        lock = filelock.FileLock(self.aside / "lock", is_singleton=True)
+        try:
+            lock.acquire(timeout=0)
+        except filelock.Timeout:
+            raise Refused(
+                f"{self.source} is in use by another jetwheel (process {read_text(holder)}).",
+                "Wait for it to end, or stop it, or use another JETWHEEL_HOME.",
+            ) from None
+        try:
+            if lock.lock_counter == 1:
+                holder.write_text(str(os.getpid()))
+            with process.owning(str(self.source)):
+                yield
+        finally:
+            lock.release()
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def locate(cls, environ: Mapping[str, str]) -> "Workspace":
+        root = Path(os.path.expanduser(environ.get("JETWHEEL_HOME") or ".")).resolve()
+        if root.exists() and not root.is_dir():
+            raise Refused(f"JETWHEEL_HOME is {root}, which is a file.", "Set it to a folder.")
+        return cls(root)
+
+    @property
+    def sources(self) -> Path:
+        return self.root / "src"
+
+    @property
+    def wheels(self) -> Path:
+        return self.root / "wheels"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
+    def wheels_for(self, python: str) -> Path:
+        return self.wheels / python_tag(python)
+
+    def tree(self, project: str, ref: str, target: str) -> Tree:
+        return self.tree_named(f"{project}-{_file_name(ref)}-{target}")
+
+    def tree_named(self, name: str) -> Tree:
+        return Tree(self.sources / name, self.cache / "trees" / name)
+
+    def patch_folders(self, project: str) -> list[Path]:
+        """Our fixes, then the user's own if the workspace is not the checkout."""
+        return list(dict.fromkeys(base / "patches" / project for base in (WORKFLOW, self.root)))
+
+    def new_log(self, title: str) -> process.Log:
+        self.logs.mkdir(parents=True, exist_ok=True)
+        while True:
+            path = self.logs / f"{title}-{time.strftime('%Y%m%d-%H%M%S')}.log"
+            try:
+                path.touch(exist_ok=False)
+            except FileExistsError:
+                time.sleep(0.2)
+            else:
+                return process.Log(path)

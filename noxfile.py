@@ -1,0 +1,116 @@
+# /// script
+# requires-python = ">=3.10"
+# dependencies = [
+#   "cramjam>=2.8",
+#   "filelock>=3.15",
+#   "invoke>=2.2",
+#   "isal>=1.6",
+#   "nox>=2025.2.9",
+#   "packaging>=24",
+#   "psutil>=6",
+#   "rich>=13",
+#   "tomli>=2; python_version < '3.11'",
+#   "uv>=0.9",
+#   "virtualenv>=20.26",
+# ]
+# ///
+"""jetwheel builds CUDA PyTorch wheels for NVIDIA Jetson Orin and Thor.
+
+Prove the toolchain with `nox -s sample`, then run `nox -s build-3.12`. Flags go after `--`, as in
+`nox -s build-3.12 -- --ref v2.9.1`; `-- --dry` shows the plan and `-- --help` lists them.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+import nox
+
+HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE))
+
+import tasks  # noqa: E402
+from jetwheel.adapter import run_tasks  # noqa: E402
+from jetwheel.target.releases import PYTHONS  # noqa: E402
+
+nox.options.default_venv_backend = "uv"
+nox.options.error_on_missing_interpreters = True
+
+
+def run_build(session: nox.Session, *flags: str) -> None:
+    """Run `invoke build` in this process, in the folder where the command was typed.
+
+    The task provides the interpreter and the environment itself, because Nox's search misses
+    inactive pyenv versions and does not go on to conda when a download fails.
+    """
+    config = session._runner.global_config
+    backend = config.force_venv_backend or config.default_venv_backend
+    flags += ("--env-backend", backend) if backend not in (None, "uv", "none") else ()
+    os.chdir(session.invoked_from)
+    status = run_tasks(tasks, ["build", *flags, *session.posargs])
+    if status == 1:
+        session.error("the build failed")
+    if status:
+        sys.exit(status)  # Nox would turn a refusal or a signal into a plain failure
+
+
+def add_build_session(python: str) -> None:
+    def build(session: nox.Session) -> None:
+        run_build(session, "--python", python)
+
+    build.__doc__ = f"Build a CUDA PyTorch wheel for Python {python}. Takes hours."
+    nox.session(name=f"build-{python}", python=False, default=False)(build)
+
+
+@nox.session(python=False, default=False)
+def sample(session: nox.Session) -> None:
+    """Prove the toolchain in about a minute: a small CUDA project through the same steps."""
+    run_build(session, "--project", "sample")
+
+
+for version in PYTHONS:
+    add_build_session(version)
+
+
+@nox.session(python=False, default=False)
+def build(session: nox.Session) -> None:
+    """Build for every Python that the release supports, and go on after a failure."""
+    run_build(session, "--python", "all")
+
+
+def install_from_checkout(session: nox.Session, group: str) -> None:
+    if not (HERE / "pyproject.toml").exists():
+        session.error("This session needs a checkout of jetwheel.")
+    project = nox.project.load_toml(HERE / "pyproject.toml")
+    session.install(
+        *project["project"]["dependencies"], *nox.project.dependency_groups(project, group)
+    )
+
+
+@nox.session(reuse_venv=True)
+def tests(session: nox.Session) -> None:
+    """Run jetwheel's own tests."""
+    install_from_checkout(session, "test")
+    session.run("python", "-m", "pytest", *(session.posargs or ["--numprocesses=auto"]))
+
+
+@nox.session(reuse_venv=True)
+def lint(session: nox.Session) -> None:
+    """Run ruff on all code, and mypy on the source."""
+    install_from_checkout(session, "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+
+
+@nox.session(reuse_venv=True, default=False)
+def bench(session: nox.Session) -> None:
+    """Measure the speed and memory goals, as ratios within one run."""
+    install_from_checkout(session, "bench")
+    session.run(
+        "python",
+        "-m",
+        "bench",
+        *session.posargs,
+        env={"JETWHEEL_HOME": os.environ.get("JETWHEEL_HOME", session.invoked_from)},
+    )

@@ -1,0 +1,282 @@
+"""jetwheel's tasks. `build` and `_build_wheel` below are the whole workflow."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from jetwheel.adapter import task
+from jetwheel.build import checkout, cleaning, patching, preflight, versioning
+from jetwheel.build.compile import compile_wheel, require_patched_checkout
+from jetwheel.build.explain import explain_log
+from jetwheel.build.fixes import load_fixes
+from jetwheel.build.forecast import forecast
+from jetwheel.build.plan import ALL_PYTHONS, Plan, make_plan, release_and_pythons, situation_of
+from jetwheel.build.provision import provision
+from jetwheel.build.settings import Request
+from jetwheel.errors import Failed, already_reported, from_os_error
+from jetwheel.files import existing_file, existing_folder, local_path
+from jetwheel.process import Log
+from jetwheel.recipes import recipe_named
+from jetwheel.show import building, console, machine, verdicts
+from jetwheel.show.building import Attempt
+from jetwheel.show.console import say
+from jetwheel.show.progress import progress
+from jetwheel.target.doctor import examine
+from jetwheel.target.host import Host
+from jetwheel.target.releases import PYTHONS
+from jetwheel.verify import acceptance, verification
+from jetwheel.wheel.restamp import Stamped, restamp
+from jetwheel.workspace import Workspace
+
+Json = Annotated[bool, "Write one JSON object, for scripts."]
+Update = Annotated[bool, "Move a branch to its newest commit."]
+
+
+@task
+def build(request: Request, update: Update = False, dry: bool = False) -> None:
+    """Clone, patch, compile, stamp and verify a wheel. For PyTorch this takes hours."""
+    host = Host()
+    requests = (
+        _one_per_python(request, host, update, dry) if request.python == ALL_PYTHONS else [request]
+    )
+    attempts = []
+    for each in requests:
+        attempt, started = Attempt(each.python or ""), time.monotonic()
+        try:
+            _build_wheel(each, host, attempt, update and len(requests) == 1, dry)
+        except (Failed, OSError) as error:
+            if len(requests) == 1 and not attempt.log:
+                raise
+            attempt.failure = error if isinstance(error, Failed) else from_os_error(error)
+            console.aside(console.failure_text(attempt.failure))
+        attempts.append(replace(attempt, seconds=time.monotonic() - started))
+    if not dry:
+        building.summary(attempts)
+    if failures := [attempt.failure.status for attempt in attempts if attempt.failure]:
+        raise already_reported(min(failures))
+
+
+def _build_wheel(request: Request, host: Host, attempt: Attempt, update: bool, dry: bool) -> None:
+    planned = _plan(request, host)
+    attempt.python = planned.python
+    if not dry:
+        preflight.require_ready(planned)
+    said = forecast(planned)
+    building.plan(planned, said)
+    if dry:
+        return
+    with _working_on(planned, f"py{planned.python}") as log:
+        attempt.log = log.path
+        _clone(planned, update, log)
+        planned = _plan(request, host)  # now the checkout can be judged too
+        building.remarks(
+            [], [line for line in forecast(planned).warnings if line not in said.warnings]
+        )
+        _patch(planned)
+        stamped = _compile_and_stamp(planned, log)
+        verdict = acceptance.verify_built(planned, stamped.path)
+        verdicts.verdicts([verdict])
+        if not verdict.ok:
+            raise acceptance.reject(planned, stamped)
+        attempt.wheel = stamped.path
+
+
+@task
+def doctor(
+    root: Annotated[str, "Examine a copy of a board's files instead."] = "/", json: Json = False
+) -> None:
+    """Show the board, JetPack, CUDA and resources, and the apt line for what is missing."""
+    host = Host(root=existing_folder(root, "--root"))
+    machine.diagnosis(examine(host, Workspace.locate(os.environ).root), json=json)
+
+
+@task
+def plan(request: Request, json: Json = False) -> None:
+    """Show every setting with its origin and the fixes that will apply. Changes nothing."""
+    planned = _plan(request, Host())
+    building.plan(planned, forecast(planned), json=json)
+
+
+@task
+def clone(request: Request, update: Update = False, dry: bool = False) -> None:
+    """Fetch the source into src/, shallow and with submodules."""
+    planned = _plan(request, Host())
+    building.remarks(planned.notes)
+    if dry:
+        say(f"Would clone {planned.mix.ref} of {planned.repo} into {planned.tree.source}.")
+        return
+    with _working_on(planned, "clone") as log:
+        _clone(planned, update, log)
+
+
+@task
+def patch(
+    request: Request,
+    source: Annotated[str | None, "Patch this folder, not the tree in src/."] = None,
+    partial: Annotated[bool, "The folder holds only some files, such as those in a wheel."] = False,
+    dry: bool = False,
+) -> None:
+    """Apply the fixes in patches/, all or nothing."""
+    host, recipe = Host(), recipe_named(request.project)
+    if source is not None:
+        folder = existing_folder(source, "--source")
+        fixes = load_fixes(Workspace.locate(host.environ).patch_folders(recipe.name))
+        situation, notes = situation_of(folder, request, recipe, host)
+        building.remarks(notes)
+        layout = recipe.wheel_layout if partial else None
+        _report(
+            patching.apply_fixes(folder, fixes, situation, partial_layout=layout, dry=dry), folder
+        )
+        return
+    planned = _plan(request, host)
+    building.remarks(planned.notes)
+    if dry:
+        building.fixes(forecast(planned).fixes)
+        return
+    checkout.require_cloned(planned.tree.source)
+    with planned.tree.locked():
+        _patch(planned)
+
+
+@task
+def compile(request: Request, dry: bool = False) -> None:
+    """Compile a cloned and patched tree into a stamped wheel, resuming earlier work."""
+    planned = _plan(request, Host())
+    if not dry:
+        preflight.require_ready(planned)
+        require_patched_checkout(planned)
+    building.plan(planned, forecast(planned))
+    if not dry:
+        with _working_on(planned, f"py{planned.python}") as log:
+            _compile_and_stamp(planned, log)
+
+
+@task
+def version_override(
+    wheel: Annotated[str, "The wheel to copy. It stays as it is."],
+    version: Annotated[str, "The new version, as 2.6.0+cu130.sm110."],
+    out: Annotated[str | None, "The folder to write to. Default: the wheel's own."] = None,
+    build_tag: Annotated[str | None, "The build tag [TORCH_BUILD_NUMBER_OVERRIDE]."] = None,
+    dry: bool = False,
+) -> None:
+    """Copy a wheel under another version, so that its name, METADATA and version.py agree."""
+    original = existing_file(wheel, "--wheel")
+    folder = local_path(out) if out else original.parent
+    wanted, remarks = versioning.read_version(version)
+    tag = build_tag or os.environ.get("TORCH_BUILD_NUMBER_OVERRIDE", "").strip()
+    tag = versioning.read_build_tag(tag) if tag else None
+    building.remarks(remarks)
+    if dry:
+        say(f"Would write {original.name} as version {wanted} into {folder}.")
+    else:
+        _announce(restamp(original, folder, wanted, tag))
+
+
+@task
+def verify(flags: verification.Verification, json: Json = False, dry: bool = False) -> None:
+    """Say in seconds whether any wheel will work on a board, and list every problem with its cure."""
+    if dry:
+        flags = verification.without_running(flags)
+    found = verification.verify(flags, Host(), console.aside if json else say)
+    verdicts.verdicts(found, json=json)
+    if not all(verdict.ok for verdict in found):
+        raise already_reported()
+
+
+@task
+def explain(
+    log: Annotated[str, "A build's log, from jetwheel or any other tool."], json: Json = False
+) -> None:
+    """Find the first real error in a build log, with its cause and cure."""
+    building.explanation(explain_log(local_path(log)), json=json)
+
+
+@task
+def clean(
+    remove: Annotated[tuple[str, ...], "What to remove: build, cache, envs, tools or logs."] = (),
+    tree: Annotated[str | None, "Only for this tree in src/."] = None,
+    dry: bool = False,
+) -> None:
+    """Show what takes space, and remove what is named. Never wheels, sources or edits."""
+    workspace = Workspace.locate(os.environ)
+    items = cleaning.survey(workspace)
+    chosen = cleaning.choose(items, remove, tree)
+    if not dry:
+        cleaning.remove_items(workspace, chosen)
+    building.space(items, chosen, dry=dry)
+
+
+def _plan(request: Request, host: Host) -> Plan:
+    return make_plan(request, recipe_named(request.project), host)
+
+
+def _one_per_python(request: Request, host: Host, update: bool, dry: bool) -> list[Request]:
+    recipe = recipe_named(request.project)
+    ref, pythons = release_and_pythons(request, recipe, host)
+    if not dry and (update or pythons == PYTHONS):
+        # The tables ruled out no Python, so only the checkout can say which ones it supports.
+        planned = _plan(replace(request, ref=ref, python=pythons[-1]), host)
+        preflight.require_ready(planned)
+        with _working_on(planned, "clone") as log:
+            _clone(planned, update, log)
+        ref, pythons = release_and_pythons(request, recipe, host)
+    say(f"Building {ref} for Python {', '.join(pythons)}.")
+    return [replace(request, ref=ref, python=python) for python in pythons]
+
+
+@contextmanager
+def _working_on(planned: Plan, title: str) -> Iterator[Log]:
+    with planned.tree.locked():
+        log = planned.workspace.new_log(f"{planned.recipe.name}-{title}")
+        say(f"Log: {log.path}")
+        try:
+            yield log
+        except Failed as failure:
+            log.write_if_possible(console.failure_text(failure))
+            raise
+
+
+def _clone(planned: Plan, update: bool, log: Log) -> None:
+    say(f"== Clone {planned.mix.ref}")
+    repo = planned.recipe.prepare_repo(planned.repo, planned.workspace)
+    done = checkout.clone(
+        planned.tree.source, repo, planned.mix.ref, update=update, log=log, say=say
+    )
+    say(f"  {planned.tree.source}: {done.how}, at {done.commit[:12]}")
+
+
+def _patch(planned: Plan) -> None:
+    say("== Patch")
+    _report(
+        patching.apply_fixes(planned.tree.source, planned.fixes, planned.situation),
+        planned.tree.source,
+    )
+
+
+def _report(results: list[patching.FixResult], source: Path) -> None:
+    building.fixes(results)
+    patching.raise_if_failed(results, source)
+
+
+def _compile_and_stamp(planned: Plan, log: Log) -> Stamped:
+    say(f"== Provide Python {planned.python} and the build requirements")
+    provisions = provision(planned, log)
+    say(f"  {provisions.interpreter.path} ({provisions.interpreter.origin})")
+    say(f"== Compile with {planned.jobs} job{'s' * (planned.jobs > 1)}")
+    with progress() as on_step:
+        compiled = compile_wheel(planned, provisions, log, say, on_step)
+    say("== Stamp")
+    folder = planned.workspace.wheels_for(planned.python)
+    return _announce(
+        restamp(compiled.wheel, folder, planned.version, planned.build_tag, compiled.record)
+    )
+
+
+def _announce(stamped: Stamped) -> Stamped:
+    building.remarks([stamped.remark] if stamped.remark else [])
+    say(str(stamped.path))
+    return stamped
