@@ -17,7 +17,8 @@ from jetwheel.build.forecast import forecast
 from jetwheel.build.plan import ALL_PYTHONS, Plan, make_plan, release_and_pythons, situation_of
 from jetwheel.build.provision import provision
 from jetwheel.build.settings import Request
-from jetwheel.errors import Failed, already_reported, from_os_error
+from jetwheel.cluster import serving
+from jetwheel.errors import Damaged, Failed, Refused, already_reported, from_os_error
 from jetwheel.files import existing_file, existing_folder, local_path
 from jetwheel.process import Log
 from jetwheel.recipes import recipe_named
@@ -172,8 +173,11 @@ def version_override(
     building.remarks(remarks)
     if dry:
         say(f"Would write {original.name} as version {wanted} into {folder}.")
-    else:
+        return
+    try:
         _announce(restamp(original, folder, wanted, tag))
+    except Damaged as damage:
+        raise Refused(f"{original}: {damage.cause}", damage.cure) from damage
 
 
 @task
@@ -208,6 +212,21 @@ def clean(
     if not dry:
         cleaning.remove_items(workspace, chosen)
     building.space(items, chosen, dry=dry)
+
+
+@task
+def cluster(
+    role: Annotated[str, "scheduler (one per cluster) or worker (one per machine, as root)."],
+    listen: Annotated[str | None, "The IP address and port to serve on. Default: loopback."] = None,
+    scheduler: Annotated[str | None, "For a worker: the scheduler's address."] = None,
+    dry: bool = False,
+) -> None:
+    """Run an sccache-dist scheduler or worker until stopped, so that builds can use --cluster."""
+    service = serving.describe(role, listen, scheduler)
+    if dry:
+        say(f"Would run a {service.role} on {service.listen}.")
+    else:
+        serving.serve(service, Host(), say)
 
 
 def _plan(request: Request, host: Host) -> Plan:

@@ -50,6 +50,11 @@ def write_whole(path: Path, content: bytes, mode: int | None = None) -> None:
         scratch.replace(path)
 
 
+def install_script(source: Path, destination: Path) -> None:
+    if read_text(destination) != (script := read_text(source)):
+        write_whole(destination, script.encode(), mode=0o755)
+
+
 def remove(path: Path) -> None:
     """Remove a file, a link or a folder, if it is there. A link's target stays."""
     if path.is_dir() and not path.is_symlink():

@@ -15,6 +15,7 @@ from jetwheel.build.record import build_record
 from jetwheel.build.resume import BuildFolder, edits_in
 from jetwheel.build.settings import is_on
 from jetwheel.build.watch import Watch
+from jetwheel.cluster.client import connect
 from jetwheel.errors import Failed, Refused
 from jetwheel.files import fingerprint, remove
 
@@ -76,13 +77,18 @@ def compile_wheel(
         "--outdir",
         dist,
     )
-    jobs = plan.jobs
+    jobs, on_cluster = plan.jobs, {}
+    if plan.cluster:
+        connection = connect(plan.cluster, plan.workspace, plan.tree, plan.host.environ, log)
+        on_cluster = connection.variables
+        jobs += 0 if plan.jobs_are_users else connection.cores
+        say(f"  {connection.remark}")
     while True:
         for remark in folder.begin(settings):
             say(remark)
         remove(dist)
         start = log.path.stat().st_size
-        env = variables.compile_variables(plan, provisions, jobs)
+        env = variables.compile_variables(plan, provisions, jobs) | on_cluster
         outcome = process.run(command, cwd=source, env=env, log=log, on_line=watch)
         if outcome.ok:
             break

@@ -7,6 +7,7 @@ was changed or removed leaves no trace, while a file that the user has edited si
 import base64
 import hashlib
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from jetwheel.files import load_state, save_state, write_whole
@@ -22,11 +23,21 @@ def _content_of(path: Path) -> bytes | None:
     return path.read_bytes() if path.is_file() else None
 
 
-def _put(path: Path, content: bytes | None) -> None:
+def _put(path: Path, content: bytes | None, mode: int | None = None) -> None:
     if content is None:
         path.unlink(missing_ok=True)
     else:
-        write_whole(path, content)
+        write_whole(path, content, mode)
+
+
+@dataclass
+class Tally:
+    """What became of one fix, file by file."""
+
+    changed: list[str] = field(default_factory=list)
+    present: list[str] = field(default_factory=list)
+    absent: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
 
 
 class Draft:
@@ -45,6 +56,7 @@ class Draft:
         }
         self._contents = dict(self._originals)
         self._ours = set(self._originals)
+        self._modes: dict[str, int] = {}
 
     def was_written_by_us(self, name: str) -> bool:
         return name in self._ours
@@ -52,7 +64,8 @@ class Draft:
     def read(self, name: str) -> bytes | None:
         return self._contents[name] if name in self._contents else _content_of(self.root / name)
 
-    def write(self, name: str, content: bytes | None) -> None:
+    def write(self, name: str, content: bytes | None, *, executable: bool = False) -> None:
+        self._modes |= {name: 0o755} if executable else {}
         self._originals.setdefault(name, _content_of(self.root / name))
         self._contents[name] = content
 
@@ -73,7 +86,7 @@ class Draft:
         written = []
         try:
             for name in before:
-                _put(self.root / name, self._contents[name])
+                _put(self.root / name, self._contents[name], self._modes.get(name))
                 written.append(name)
         except BaseException:
             for name in written:

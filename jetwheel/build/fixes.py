@@ -1,5 +1,6 @@
 """Reads the fixes in patches/: anchored edits (.toml) and users' own diffs (.patch)."""
 
+import codecs
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -48,7 +49,7 @@ class Fix:
     digest: str
     when: Mapping[str, SpecifierSet] = field(default_factory=dict)
     edits: tuple[Edit, ...] = ()
-    diff: Path | None = None
+    diff: bytes | None = None
 
     def why_not_needed(self, situation: Situation) -> str | None:
         """The condition that rules this fix out, or None if it may apply."""
@@ -72,14 +73,24 @@ def load_fixes(folders: Iterable[Path]) -> tuple[Fix, ...]:
     return (*anchored, *diffs)
 
 
+def _as_git_writes_it(diff: bytes) -> bytes:
+    """Undo what editors and PowerShell do: UTF-16, a byte order mark, CRLF, a lost last newline."""
+    if diff.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        diff = diff.decode("utf-16", errors="replace").encode()
+    diff = diff.removeprefix(codecs.BOM_UTF8)
+    if re.search(rb"(?m)^\+\+\+ .*\r$", diff):  # git never ends a header so, even for CRLF files
+        diff = diff.replace(b"\r\n", b"\n")
+    return diff if diff.endswith(b"\n") else diff + b"\n"
+
+
 def _read_diff(path: Path) -> Fix:
-    content = path.read_bytes()
+    content = _as_git_writes_it(path.read_bytes())
     preamble = re.split(r"(?m)^(?:diff |--- |Index: )", content.decode(errors="replace"))[0]
     described = re.search(r"(?m)^Subject: (?:\[.*?\] *)?(.+)", preamble)
     why = (
         described[1] if described else next(iter(preamble.strip().splitlines()), "Your own patch.")
     )
-    return Fix(path.name, why.strip("# \r"), fingerprint(content), diff=path)
+    return Fix(path.name, why.strip("# \r"), fingerprint(content), diff=content)
 
 
 def _read_anchored(path: Path) -> Fix:

@@ -21,4 +21,9 @@ for word in ${JETWHEEL_HEAVY_FILES:-}; do
     break
 done
 
+# ccache passes its misses on to the cluster's client. Without ccache the client gets everything.
+if [ -n "${JETWHEEL_CLUSTER_PROGRAMS:-}" ]; then
+    PATH=$JETWHEEL_CLUSTER_PROGRAMS:$PATH
+    JETWHEEL_CACHE_PROGRAM=${JETWHEEL_CACHE_PROGRAM:-$CCACHE_PREFIX}
+fi
 exec ${JETWHEEL_CACHE_PROGRAM:+"$JETWHEEL_CACHE_PROGRAM"} "$@"

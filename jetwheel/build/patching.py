@@ -1,15 +1,12 @@
 """Applies fixes to a source tree: all or nothing, and repeatable."""
 
-import os
-import tempfile
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path, PurePosixPath
 
-from jetwheel import process
-from jetwheel.build import git
-from jetwheel.build.draft import Draft
+from jetwheel.build.diffs import try_diff
+from jetwheel.build.draft import Draft, Tally
 from jetwheel.build.fixes import Edit, Fix, Situation
 from jetwheel.errors import Failed
 
@@ -32,14 +29,6 @@ class FixResult:
     @property
     def in_effect(self) -> bool:
         return self.status in (Status.APPLIED, Status.ALREADY_THERE, Status.WILL_APPLY)
-
-
-@dataclass
-class _Tally:
-    changed: list[str] = field(default_factory=list)
-    present: list[str] = field(default_factory=list)
-    absent: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
 
 
 def predict(fixes: Iterable[Fix], situation: Situation) -> list[FixResult]:
@@ -90,9 +79,9 @@ def _try_fix(
 ) -> FixResult:
     if reason := fix.why_not_needed(situation):
         return FixResult(fix, Status.NOT_NEEDED, reason)
-    tally = _Tally()
+    tally = Tally()
     if fix.diff:
-        _try_diff(draft, fix.diff, tally)
+        try_diff(draft, fix.diff, tally)
     for edit in fix.edits:
         names = _files_for(draft, edit.file, layout or {})
         if not names and (layout is not None or not edit.only_if):
@@ -130,7 +119,7 @@ def _files_for(draft: Draft, pattern: str, layout: Mapping[str, str]) -> list[st
     return []
 
 
-def _try_edit(draft: Draft, edit: Edit, name: str, tally: _Tally) -> None:
+def _try_edit(draft: Draft, edit: Edit, name: str, tally: Tally) -> None:
     text = (draft.read(name) or b"").decode(errors="surrogateescape")
     if edit.done in text:
         tally.present.append(name)
@@ -148,55 +137,3 @@ def _try_edit(draft: Draft, edit: Edit, name: str, tally: _Tally) -> None:
         if draft.read(place) is None:
             draft.write(place, content)
             tally.changed.append(place)
-
-
-def _try_diff(draft: Draft, diff: Path, tally: _Tally) -> None:
-    """Let git apply the diff to copies, outside any repository that could swallow it."""
-    with tempfile.TemporaryDirectory() as temporary:
-        copies = Path(temporary, "tree")
-        copies.mkdir()
-        env = {**git.environment(), "GIT_CEILING_DIRECTORIES": os.path.realpath(temporary)}
-        names = _files_in_diff(diff, copies, env)
-        if not names:
-            tally.problems.append("it is not a diff that git can read; make it with `git diff`")
-            return
-        for name in names:
-            if (content := draft.read(name)) is not None:
-                (copies / name).parent.mkdir(parents=True, exist_ok=True)
-                (copies / name).write_bytes(content)
-
-        def git_apply(*flags: str) -> process.Outcome:
-            command = ("git", "apply", "--whitespace=nowarn", *flags, diff)
-            return process.run(command, cwd=copies, env=env)
-
-        # Reverse first: a diff that only adds lines may well apply a second time.
-        if git_apply("--reverse", "--check").ok and not _only_removes(diff, git_apply("--check")):
-            tally.present += names
-        elif (outcome := git_apply()).ok:
-            for name in names:
-                draft.write(
-                    name, (copies / name).read_bytes() if (copies / name).exists() else None
-                )
-            tally.changed += names
-        elif any("No such file" in line for line in outcome.tail):
-            tally.absent += [name for name in names if draft.read(name) is None]
-        else:
-            tally.problems.append(outcome.last_words(2).replace("\n", "; "))
-
-
-def _only_removes(diff: Path, forward: process.Outcome) -> bool:
-    """Whether the diff still applies and adds nothing, in which case its reverse proves nothing."""
-    lines = diff.read_bytes().splitlines()
-    return forward.ok and not any(line[:1] == b"+" and line[:3] != b"+++" for line in lines)
-
-
-def _files_in_diff(diff: Path, cwd: Path, env: Mapping[str, str]) -> list[str]:
-    names: list[str] = []
-    for direction in ((), ("--reverse",)):  # the reverse names the old side of a rename
-        listing = process.output_of(
-            ("git", "apply", "--numstat", "-z", *direction, diff), cwd=cwd, env=env
-        )
-        names += [entry.split("\t", 2)[-1] for entry in (listing or "").split("\0") if entry]
-    if any(os.path.isabs(name) or ".." in PurePosixPath(name).parts for name in names):
-        return []
-    return list(dict.fromkeys(names))

@@ -21,6 +21,7 @@ from jetwheel.build.settings import (
     merge_switches,
     user_switches,
 )
+from jetwheel.cluster.settings import scheduler_url
 from jetwheel.errors import Refused
 from jetwheel.target.arch import Arch, format_arch_list, parse_arch_list
 from jetwheel.target.host import Host
@@ -46,6 +47,7 @@ class Plan:
     toolkit: Toolkit | None
     jobs: int
     env_backend: str
+    cluster: str | None
     # None keeps upstream's version, or waits for the checkout of a branch.
     version: Version | None
     build_tag: str | None
@@ -66,6 +68,10 @@ class Plan:
     @property
     def switch_values(self) -> dict[str, str]:
         return {switch.name: switch.value for switch in self.switches}
+
+    @property
+    def jobs_are_users(self) -> bool:
+        return any(choice.name == "jobs" and choice.from_user for choice in self.choices)
 
     @property
     def uses_cuda(self) -> bool:
@@ -116,10 +122,16 @@ class _Planner:
         self.settle("arch", format_arch_list(archs) or "none", origin)
         return archs
 
+    def _builds_here(self, target: Target) -> bool:
+        """Whether this machine's toolkit is the one that counts. Otherwise the tables decide."""
+        ours, theirs = self.host.jetpack, target.jetpack
+        other_jetpack = ours and theirs and ours.cuda.major != theirs.cuda.major
+        return target.machine == self.host.machine and not other_jetpack
+
     def cuda(self, target: Target, archs: tuple[Arch, ...]) -> tuple[Toolkit | None, Version]:
         chosen = self.given("cuda-home", "CUDA_HOME", "CUDA_PATH")
         toolkit = None
-        if target.machine == self.host.machine:
+        if self._builds_here(target):
             home = Path(os.path.abspath(os.path.expanduser(chosen.value))) if chosen else None
             toolkit = toolkit_at(home) if home else self.host.toolkit
             if toolkit or home:
@@ -214,6 +226,12 @@ class _Planner:
         self.choices += [chosen] if chosen else []
         return chosen.value if chosen else ENV_BACKENDS[0]
 
+    def cluster(self) -> str | None:
+        if not (chosen := self.given("cluster", "JETWHEEL_CLUSTER")):
+            return None
+        self.settle("cluster", url := scheduler_url(chosen.value), chosen)
+        return url
+
     def release(self, ref: str, tree: Tree) -> tuple[Version | None, Path | None]:
         source = tree.source if (tree.source / ".git").exists() else None
         release = versioning.version_of_tag(ref) or (
@@ -253,6 +271,7 @@ def make_plan(request: Request, recipe: Recipe, host: Host) -> Plan:
         build_tag=planner.build_tag(),
         jobs=planner.jobs(),
         env_backend=planner.env_backend(),
+        cluster=planner.cluster(),
         switches=switches,
         fixes=load_fixes(workspace.patch_folders(recipe.name)),
         choices=tuple(planner.choices),

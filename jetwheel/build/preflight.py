@@ -43,6 +43,9 @@ def obstacles(plan: Plan) -> list[Refused]:
 
 
 def _missing_toolkit(plan: Plan) -> list[Refused]:
+    if plan.host.jetpack and plan.host.jetpack.cuda.major != plan.mix.cuda.major:
+        cause = f"This board has JetPack {plan.host.jetpack.version}, whose CUDA is not {plan.target.name}'s."
+        return [Refused(cause, "Build on a board with that JetPack.")]
     for setting in plan.choices:
         if setting.name == "cuda-home":
             cause = f"{setting.value} ({setting.origin}) has no working bin/nvcc."

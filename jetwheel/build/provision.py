@@ -1,7 +1,8 @@
 """Gets ready all that a compile runs: the Python environment, CMake and Ninja, and nvcc."""
 
-import os
 import sys
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from jetwheel.build.interpreter import Interpreter, provide_python
 from jetwheel.build.plan import Plan
 from jetwheel.build.requirements import BuildSystem, read_build_system
 from jetwheel.errors import Failed
-from jetwheel.files import read_text, remove, write_whole
+from jetwheel.files import install_script, remove
 from jetwheel.target.toolkit import Toolkit, toolkit_at
 
 _TOOLS = ["cmake>=3.27,<5", "ninja>=1.11"]
@@ -42,10 +43,11 @@ def provision(plan: Plan, log: process.Log | None = None) -> Provisions:
 
     tools = cache / "tools"
     installer.provide_folder(tools, _TOOLS, environ, log)
-    launcher, script = tools / "launch", read_text(Path(__file__).with_name("launch.sh"))
-    if read_text(launcher) != script:
-        write_whole(launcher, script.encode(), mode=0o755)
-    toolkit = plan.toolkit or (_provide_nvcc(plan, log) if plan.recipe.needs_only_nvcc else None)
+    launcher = tools / "launch"
+    install_script(Path(__file__).with_name("launch.sh"), launcher)
+    toolkit = plan.toolkit
+    if not toolkit and plan.recipe.needs_only_nvcc:
+        toolkit = provide_nvcc(cache, str(plan.mix.cuda), environ, log)
     # The first folder holds the real cmake; bin/ has only a Python script of that name.
     folders = (tools / "cmake/data/bin", tools / "bin")
     return Provisions(
@@ -88,17 +90,17 @@ def _provide_environment(
     installer.mark_complete(folder, contents)
 
 
-def _provide_nvcc(plan: Plan, log: process.Log | None) -> Toolkit:
-    cuda = plan.mix.cuda
-    folder = plan.workspace.cache / f"nvcc-{cuda}"
-    installer.provide_folder(
-        folder, [f"cuda-toolkit[{_NVCC_PARTS}]=={cuda}.*"], plan.host.environ, log
-    )
-    home = folder / f"nvidia/cu{cuda.major}"
+def provide_nvcc(
+    cache: Path, cuda: str, environ: Mapping[str, str], log: process.Log | None
+) -> Toolkit:
+    """nvcc and the CUDA runtime from PyPI: enough for the sample, though not for PyTorch."""
+    folder, major = cache / f"nvcc-{cuda}", cuda.partition(".")[0]
+    installer.provide_folder(folder, [f"cuda-toolkit[{_NVCC_PARTS}]=={cuda}.*"], environ, log)
+    home = folder / f"nvidia/cu{major}"
     # Wheels cannot hold the links that nvcc and CMake expect of a toolkit.
-    links = {home / "lib64": "lib", home / "lib/libcudart.so": f"libcudart.so.{cuda.major}"}
+    links = {home / "lib64": "lib", home / "lib/libcudart.so": f"libcudart.so.{major}"}
     for link, target in links.items():
-        if not os.path.lexists(link):
+        with suppress(FileExistsError):
             link.symlink_to(target)
     if not (toolkit := toolkit_at(home)):
         raise Failed(

@@ -45,6 +45,9 @@ class Request:
     ] = None
     build_tag: Annotated[str | None, "The wheel's build tag [TORCH_BUILD_NUMBER_OVERRIDE]."] = None
     set: Annotated[tuple[str, ...], "A build switch, as USE_DISTRIBUTED=1. May be repeated."] = ()
+    cluster: Annotated[
+        str | None, "An sccache-dist scheduler to compile on [JETWHEEL_CLUSTER]."
+    ] = None
     env_backend: Annotated[
         str | None, "uv (default), virtualenv, venv, conda, mamba or micromamba."
     ] = None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from jetwheel.errors import Refused
 
-ORIN = 87
+ORIN, THOR = 87, 110
 _BOARD_NAMES = {"xavier": "7.2", "orin": "8.7", "thor": "11.0"}
 _WORD = re.compile(
     r"(?P<prefix>sm|compute)?[_-]?(?P<major>[1-9][0-9]?)[._]?(?P<minor>[0-9])(?P<suffix>[af]?)"

@@ -4,8 +4,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
+from pathlib import PurePosixPath
 
-from jetwheel.target.arch import ORIN, Arch, ptx_compiles_for, sass_runs_on
+from jetwheel.target.arch import ORIN, THOR, Arch, ptx_compiles_for, sass_runs_on
 from jetwheel.verify.findings import Finding, Level, some
 from jetwheel.verify.platform import Platform
 from jetwheel.wheel.contents import Contents
@@ -68,103 +69,78 @@ def _judged_fatbins(library: Library) -> Counter[Fatbin]:
 
 
 def _cure(gpu: Arch, platform: Platform) -> str:
-    build = (
-        f"nox -s build-{platform.jetpack.python}"
-        if platform.jetpack
-        else f"nox -s build-3.12 -- --arch {gpu.capability}"
-    )
+    build = f"nox -s build-3.12 -- --arch {gpu.capability}"
+    if platform.jetpack:
+        build = f"nox -s build-{platform.jetpack.python}"
     if platform.needs_exact_code(gpu):
         return f"Build for {gpu.capability}, which no wheel on PyPI has: {build}"
-    return (
-        f"Use a cu130 wheel, or build: {build}"
-        if gpu.number in (ORIN, 110)
-        else f"Use a wheel with {gpu.sm}, or build: {build}"
-    )
+    wheel = "a cu130 wheel" if gpu.number in (ORIN, THOR) else f"a wheel with {gpu.sm}"
+    return f"Use {wheel}, or build: {build}"
 
 
 def check_gpu_code(
     contents: Contents, libraries: list[Library], platform: Platform
 ) -> Iterator[Finding]:
-    fatbins = {
-        library.name: judged for library in libraries if (judged := _judged_fatbins(library))
-    }
+    fatbins = {lib.path: judged for lib in libraries if (judged := _judged_fatbins(lib))}
     if fatbins:
         for gpu in platform.gpus:
             yield from _check_for(gpu, fatbins, platform)
-    elif not contents.flaws.unreadable and not any(
-        library.damage for library in contents.libraries
-    ):
-        level = _WITHOUT_GPU_CODE.get(contents.project, "info")
-        if level == "info":
-            yield Finding(CHECK, level, "It holds no GPU code.")
-        else:
-            cure = (
-                _cure(platform.gpus[0], platform)
-                if platform.gpus
-                else "Use a CUDA wheel, or build one."
-            )
-            forced = (
-                " Build torchvision with FORCE_CUDA=1." if contents.project == "torchvision" else ""
-            )
-            yield Finding(
-                CHECK,
-                level,
-                f"This {contents.project} is CPU-only: it holds no GPU code.",
-                cure + "." * bool(forced) + forced,
-            )
+    elif contents.is_readable:
+        yield _no_gpu_code(contents.project, platform)
+
+
+def _no_gpu_code(project: str, platform: Platform) -> Finding:
+    if project not in _WITHOUT_GPU_CODE:
+        return Finding(CHECK, "info", "It holds no GPU code.")
+    cure = _cure(platform.gpus[0], platform) if platform.gpus else "Use a CUDA wheel, or build one"
+    if project == "torchvision":
+        cure = "Use a CUDA wheel of it, or build it with FORCE_CUDA=1."
+    message = f"This {project} is CPU-only: it holds no GPU code."
+    return Finding(CHECK, _WITHOUT_GPU_CODE[project], message, cure)
+
+
+def _typical_codes(by_library: dict[str, Counter[Fatbin]]) -> frozenset[Code]:
+    """The code of the main library's commonest fatbin. A union would show what only one has."""
+    return max(by_library.values(), key=Counter.total).most_common(1)[0][0].codes
 
 
 def _check_for(
     gpu: Arch, fatbins: dict[str, Counter[Fatbin]], platform: Platform
 ) -> Iterator[Finding]:
-    counts: Counter[Fit] = Counter()
-    codes: dict[Fit, set[Code]] = defaultdict(set)
-    names: dict[Fit, list[str]] = defaultdict(list)
-    for name, of_library in fatbins.items():
+    groups: dict[Fit, dict[str, Counter[Fatbin]]] = defaultdict(lambda: defaultdict(Counter))
+    for path, of_library in fatbins.items():
         for fatbin, count in of_library.items():
-            fit = fit_of(fatbin.codes, gpu, platform)
-            counts[fit] += count
-            codes[fit] |= fatbin.codes
-            names[fit].append(name)
-    total = counts.total()
+            groups[fit_of(fatbin.codes, gpu, platform)][path][fatbin] = count
+    total = sum(map(Counter.total, fatbins.values()))
+    needs, cure = f"{platform.gpu_name} needs {gpu.sm}", _cure(gpu, platform)
 
-    def has(fit: Fit) -> str:
-        share = f" in {counts[fit]} of {total} fatbins" if counts[fit] < total else ""
-        return f"{some(names[fit])} has {'only ' * bool(share)}{describe(codes[fit])}{share}"
+    for fit, by_library in groups.items():
+        codes, count = _typical_codes(by_library), sum(map(Counter.total, by_library.values()))
+        largest_first = sorted(by_library, key=lambda path: -by_library[path].total())
+        names = some((PurePosixPath(path).name for path in largest_first), 1)
+        has = f"It has {describe(codes)} ({names})"
+        if count < total:
+            has = f"In {count} of {total} fatbins it has only {describe(codes)} ({names})"
 
-    needs = f"{platform.gpu_name} needs {gpu.sm}"
-    if counts[Fit.NONE]:
-        exactly = (
-            f" exactly on JetPack {platform.jetpack.version}"
-            if platform.jetpack and platform.needs_exact_code(gpu)
-            else ""
-        )
-        yield Finding(CHECK, "error", f"{has(Fit.NONE)}; {needs}{exactly}.", _cure(gpu, platform))
-    if counts[Fit.PTX_TOO_NEW]:
-        message = f"{has(Fit.PTX_TOO_NEW)}; {needs}, and its CUDA {platform.cuda} driver is too old to compile that PTX."
-        yield Finding(CHECK, "error", message, _cure(gpu, platform))
-    if counts[Fit.PTX]:
-        message = (
-            f"{has(Fit.PTX)}; {needs}. The driver will compile the PTX, so the first run is slow."
-        )
-        yield Finding(CHECK, "warning", message, _cure(gpu, platform))
-    if counts[Fit.COMPATIBLE]:
-        usable = max(
-            c.arch for c in codes[Fit.COMPATIBLE] if not c.ptx_cuda and sass_runs_on(c.arch, gpu)
-        )
-        runs = (
-            f"is reported to run on Orin with JetPack 7.2; torch may warn about capability {gpu.capability}"
-            if gpu.number == ORIN
-            else f"runs on {gpu.capability}"
-        )
-        yield Finding(
-            CHECK,
-            "info",
-            f"{has(Fit.COMPATIBLE)}. There is no {gpu.sm}, but {usable.sm} code {runs}.",
-            "Confirm it there with `invoke verify --run`.",
-        )
-    if counts[Fit.EXACT] == total:
-        every = f"all {total} fatbins" if total > 1 else "its fatbin"
-        yield Finding(
-            CHECK, "info", f"{gpu.sm} is in {every} (it has {describe(codes[Fit.EXACT])})."
-        )
+        if fit is Fit.NONE:
+            exactly = " exactly, before JetPack 7" if platform.needs_exact_code(gpu) else ""
+            yield Finding(CHECK, "error", f"{has}; {needs}{exactly}.", cure)
+        elif fit is Fit.PTX_TOO_NEW:
+            why = f"its CUDA {platform.cuda} driver is too old to compile that PTX"
+            yield Finding(CHECK, "error", f"{has}; {needs}, and {why}.", cure)
+        elif fit is Fit.PTX:
+            why = "The driver will compile the PTX, so the first run is slow"
+            yield Finding(CHECK, "warning", f"{has}; {needs}. {why}.", cure)
+        elif fit is Fit.COMPATIBLE:
+            yield _compatible_note(has, codes, gpu)
+        elif count == total:
+            yield Finding(CHECK, "info", f"{has}, and every fatbin ({total}) holds {gpu.sm}.")
+
+
+def _compatible_note(has: str, codes: frozenset[Code], gpu: Arch) -> Finding:
+    usable = max(code.arch for code in codes if not code.ptx_cuda and sass_runs_on(code.arch, gpu))
+    runs = f"runs on {gpu.capability}"
+    if gpu.number == ORIN:
+        runs = "is reported to run on Orin with JetPack 7.2; torch may warn about capability 8.7"
+    message = f"{has}. There is no {gpu.sm}, but {usable.sm} code {runs}."
+    return Finding(CHECK, "info", message, "Confirm it there with `invoke verify --run`.")

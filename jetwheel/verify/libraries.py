@@ -20,6 +20,7 @@ from jetwheel.wheel.library import Library
 CHECK = "libraries"
 _CUDNN = re.compile(r"libcudnn\w*\.so\.([0-9]{1,3})")
 _USUAL_RUN_PATH = re.compile(r"\$\{?ORIGIN|/lib|/usr/lib|/usr/local/(lib|cuda)|/opt/nvidia")
+_OPTIONAL_MODULE = re.compile(r"torch/(?!_C\.)(_\w+)\.cpython")
 _REBUILD = "Use a wheel made for this JetPack, or build one with its own toolkit."
 
 
@@ -58,7 +59,7 @@ def check_libraries(
             if package := suppliers.apt_package(soname):
                 from_apt[soname] = package
             elif gap := _gap_for(soname, dependencies, platform, on_torch=on_torch):
-                gaps[gap].append(soname)
+                gaps[_softened(gap, library)].append(soname)
     for gap, sonames in gaps.items():
         yield Finding(
             CHECK, gap.level, gap.message.format(", ".join(sorted(set(sonames)))), gap.fix
@@ -80,6 +81,13 @@ def check_libraries(
             f"It looks for libraries in folders of the machine that built it: {some(odd)}.",
             "Where those are absent, the libraries must be on the system's path or LD_LIBRARY_PATH.",
         )
+
+
+def _softened(gap: _Gap, library: Library) -> _Gap:
+    """torch imports its other extension modules only for the one feature that each serves."""
+    if gap.level == "error" and (module := _OPTIONAL_MODULE.match(library.path)):
+        return _Gap("warning", f"{gap.message} Only the optional torch.{module[1]} fails.", gap.fix)
+    return gap
 
 
 def _is_on_this_machine(soname: str, libraries: list[Library], platform: Platform) -> bool:

@@ -19,7 +19,16 @@ from typing import Any, Callable, Iterator
 
 MARK = "jetwheel-probe "
 # ResNet-18 on the weights and the image below. The tests derive these again with plain NumPy.
-RESNET_ANSWER = (0.0,)
+RESNET_ANSWER = (
+    -5.254828,
+    3.261338,
+    -4.444546,
+    -8.934706,
+    -6.535167,
+    9.057029,
+    3.106394,
+    -3.274679,
+)
 PRIME = 65521
 
 

@@ -20,6 +20,10 @@ def find_wheels(arguments: Sequence[str]) -> list[Path]:
     """The wheels that files, folders and glob patterns stand for."""
     found: list[Path] = []
     for argument in arguments:
+        if not argument:
+            raise Refused(
+                "--wheel is empty.", "Give it a .whl file, a folder of them, or a pattern."
+            )
         path = local_path(argument)
         places = (
             [path]

@@ -65,8 +65,7 @@ def check_against_torch(companion: Contents, torch: Contents) -> Iterator[Findin
         for library in wheel.libraries
         for name in library.exports
     }
-    intact = not torch.flaws.unreadable and not any(library.damage for library in torch.libraries)
-    if intact and (lacking := sorted(torch_imports(companion) - offered)):
+    if torch.is_readable and (lacking := sorted(torch_imports(companion) - offered)):
         names = some((name.decode(errors="replace")[:80] for name in lacking), 2)
         yield Finding(
             CHECK,

@@ -48,6 +48,11 @@ class Contents:
     libraries: tuple[Library, ...]
     flaws: Flaws
 
+    @property
+    def is_readable(self) -> bool:
+        """Whether every library could be read, so that the absence of something proves anything."""
+        return not self.flaws.unreadable and not any(library.damage for library in self.libraries)
+
 
 def read_contents(
     files: Files, name: WheelName | None, wanted_exports: Set[bytes] = frozenset()

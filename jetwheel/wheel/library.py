@@ -11,7 +11,7 @@ from jetwheel.wheel.fatbin import Fatbin, FatbinScanner, Found
 
 # Linkers put the symbol tables first and the section headers last; patchelf moves tables to the
 # end. These windows cover both in every public torch wheel. Anything else costs a second pass.
-_HEAD, _BEFORE_SECTIONS, _LONGEST_TAIL = 16 << 20, 4 << 20, 40 << 20
+_HEAD, _BEFORE_HEADERS, _LONGEST_TAIL = 16 << 20, 4 << 20, 40 << 20
 _MOST_EXTRA_PASSES = 8
 _LONGEST_PADDING = 256  # aarch64 builds align each fatbin to this
 _TORCH_SYMBOL = re.compile(
@@ -71,8 +71,11 @@ class LibraryReader:
 
     def _choose_windows(self, first_chunk: bytes) -> None:
         header = elf.read_header(first_chunk)
-        tail = max(min(header.sections_at or self._size, self._size) - _BEFORE_SECTIONS, 0)
+        tail = max(min(header.sections_at or self._size, self._size) - _BEFORE_HEADERS, 0)
         self._windows.append(_Window(tail, tail + _LONGEST_TAIL))
+        if header.segments_at > len(first_chunk):  # patchelf moved them, to just after .dynamic
+            start = max(header.segments_at - _BEFORE_HEADERS, 0)
+            self._windows.append(_Window(start, header.segments_at + (1 << 16)))
         table = first_chunk[header.segments_at :][: header.segment_count * 56]
         if len(table) % 56 == 0 and (dynamic := elf.dynamic_segment(elf.segments_in(table))):
             self._windows.append(_Window(dynamic.offset, dynamic.offset + (1 << 16)))

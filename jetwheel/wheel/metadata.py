@@ -32,6 +32,8 @@ class WheelName:
     def parse(cls, file_name: str) -> "WheelName":
         try:
             _, version, _, tags = parse_wheel_filename(file_name)
+            if not re.fullmatch(r"[\w.+!-]+", file_name, re.ASCII):
+                raise ValueError(file_name)
         except (InvalidWheelFilename, InvalidVersion, ValueError) as error:
             raise Damaged(
                 f"pip will not take {file_name} as a wheel's name.",

@@ -1,0 +1,1 @@
+"""Compiling on several machines, through sccache-dist."""

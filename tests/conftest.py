@@ -1,0 +1,101 @@
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from jetwheel.build import installer
+from jetwheel.build.provision import provide_nvcc
+from jetwheel.target.host import Host
+from tests.support import need
+from tests.support.command import Jetwheel
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+_SETTINGS = re.compile(
+    r"(USE|BUILD|CMAKE|TORCH|PYTORCH|CCACHE|SCCACHE|CUDNN|NOX)_|JETWHEEL_(?!TEST)|MAX_JOBS|CUDA_(HOME|PATH)"
+)
+
+
+@pytest.fixture(scope="session")
+def downloads(pytestconfig):
+    """A folder that outlives the run, for tools and wheels from PyPI."""
+    if own := os.environ.get("JETWHEEL_TEST_DOWNLOADS"):
+        return pytestconfig.rootpath / own
+    return pytestconfig.cache.mkdir("downloads")
+
+
+@pytest.fixture(scope="session")
+def toolkit(downloads):
+    found = Host().toolkit
+    if found and found.version.major >= 13:
+        return found
+    return provide_nvcc(downloads, "13.0", os.environ, None)
+
+
+@pytest.fixture(scope="session")
+def cuobjdump(downloads):
+    installer.provide_folder(
+        downloads / "cuobjdump", ["nvidia-cuda-cuobjdump==13.2.*"], os.environ, None
+    )
+    return downloads / "cuobjdump/nvidia/cu13/bin/cuobjdump"
+
+
+@pytest.fixture(scope="session")
+def kernel_object(toolkit, tmp_path_factory):
+    """Real sm_110 code, compiled once, for projects that have no time to run nvcc themselves."""
+    folder = tmp_path_factory.mktemp("kernel")
+    (folder / "kernel.cu").write_text("__global__ void fill(int* p) { *p = 1; }")
+    subprocess.run(
+        [toolkit.nvcc, "-fatbin", "-gencode=arch=compute_110,code=sm_110", "kernel.cu"],
+        cwd=folder,
+        check=True,
+    )
+    return (folder / "kernel.fatbin").read_bytes()
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path):
+    """No test sees the settings of whoever runs it, or writes into the checkout."""
+    for name in list(os.environ):
+        if _SETTINGS.match(name):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("JETWHEEL_HOME", str(tmp_path / "work space"))
+    monkeypatch.setenv("JETWHEEL_MIN_FREE_GB", "0")
+    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "tests")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "tests@localhost")
+
+
+@pytest.fixture
+def home(tmp_path):
+    return tmp_path / "work space"
+
+
+@pytest.fixture
+def jetwheel(capsys):
+    return Jetwheel(capsys)
+
+
+@pytest.fixture
+def no_gpu(monkeypatch):
+    """For tasks that run in this process: a machine with neither a board nor a GPU."""
+    monkeypatch.setattr(Host, "_board_and_gpus", (None, ()))
+    monkeypatch.setattr(Host, "l4t", None)
+
+
+@pytest.fixture
+def this_python():
+    need(sys.platform == "linux", "Linux")
+    return f"{sys.version_info.major}.{sys.version_info.minor}"

@@ -1,0 +1,71 @@
+"""The fixes for files that no wheel ships, on small files of our own with the same anchors."""
+
+import subprocess
+
+import pytest
+
+from tests.support import write_files
+
+SHIM = """
+#include <cuda.h>
+#include <cuda_runtime.h>
+#define NV_FE_CALL_TO_CUDA(name, symbol, ...) return symbol(__VA_ARGS__);
+inline cudaError_t dependents(cudaGraphNode_t of, cudaGraphNode_t *found, size_t *count) {
+    NV_FE_CALL_TO_CUDA(
+        dependents, cudaGraphNodeGetDependentNodes, of, found, count);
+}
+"""
+ADVISE = """
+#include <cuda_runtime.h>
+#define CHECK(call) (void)(call)
+void advise(void* data) {
+  CHECK(cudaMemAdvise(data, 4, cudaMemAdviseSetAccessedBy,
+      cudaCpuDeviceId));
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("third_party/cudnn_frontend/include/cudnn_frontend_shim.h", SHIM),
+        ("c10/cuda/CUDADeviceAssertionHost.cpp", ADVISE),
+    ],
+    ids=["graph", "advise"],
+)
+def test_code_that_cuda_13_rejects_compiles_once_fixed(jetwheel, tmp_path, toolkit, name, text):
+    def compiles():
+        command = [
+            "g++",
+            "-fsyntax-only",
+            "-x",
+            "c++",
+            "-I",
+            toolkit.home / "include",
+            tmp_path / name,
+        ]
+        return subprocess.run(command, capture_output=True).returncode == 0
+
+    write_files(tmp_path, {name: text})
+    assert not compiles()
+    jetwheel("patch", "--source", tmp_path, "--target", "thor", "--partial").expect(0, "applied")
+    assert compiles()
+
+
+def test_thrust_includes_go_only_where_they_are_missing(jetwheel, tmp_path):
+    files = {
+        "a.cu": "thrust::distance(a, b);",
+        "b.cu": "#include <thrust/pair.h>\nthrust::pair",
+        "c.cuh": 'R"ESCAPE( thrust::pair',
+    }
+    folder = write_files(tmp_path / "aten/src/ATen/native/sparse/cuda", files)
+    jetwheel("patch", "--source", tmp_path, "--target", "thor", "--partial").expect(0)
+    files["a.cu"] = "#include <thrust/distance.h>  // jetwheel\n" + files["a.cu"]
+    assert {name: (folder / name).read_text() for name in files} == files
+
+
+def test_a_whole_tree_that_lacks_a_needed_file_fails(jetwheel, tmp_path):
+    write_files(tmp_path, {"version.txt": "2.6.0a0"})
+    jetwheel("patch", "--source", tmp_path, "--target", "thor").expect(
+        1, "absent: aten/src/ATen/cuda/cub.cuh", "--partial"
+    )
