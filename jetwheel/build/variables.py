@@ -33,6 +33,8 @@ def deciding_variables(plan: Plan, provisions: Provisions) -> dict[str, str]:
         variables |= {"CUDA_HOME": home, "CUDAToolkit_ROOT": home, "CUDACXX": str(toolkit.nvcc)}
         if (toolkit.home / "include/cudnn.h").exists():
             variables["CUDNN_ROOT"] = home
+        if " " in home:  # CMake misreads nvcc's own library folder then
+            variables["LIBRARY_PATH"] = str(toolkit.home / "lib64")
     if plan.version:
         variables |= plan.recipe.version_variables(plan.version)
     if provisions.build_system.is_scikit_build:

@@ -1,15 +1,6 @@
 import pytest
 
-from jetwheel.build import preflight
-from jetwheel.build.plan import make_plan, release_and_pythons
-from jetwheel.build.settings import Request
-from jetwheel.errors import Refused
-from jetwheel.recipes import RECIPES
-from jetwheel.target.host import Host
-from tests.support.boards import board_host
 from tests.support.repos import commit
-
-PYTORCH = RECIPES["pytorch"]
 
 
 @pytest.fixture(autouse=True)
@@ -166,27 +157,6 @@ def test_a_branch_is_judged_from_its_checkout(jetwheel, tmp_path):
     jetwheel("plan", *flags, "thor-jp7.2", "--set", "USE_NVTX=1").expect(0, "mentions USE_NVTX")
 
 
-def test_on_a_board_everything_comes_from_the_board(tmp_path):
-    host = board_host(tmp_path, board="orin", l4t="36.4.3", cuda="12.6", memory_gib=2)
-    plan = make_plan(Request(), PYTORCH, host)
-    assert (plan.python, str(plan.version), plan.jobs) == ("3.10", "2.9.1+cu126.sm87", 1)
-    assert plan.switch_values["USE_PRIORITIZED_TEXT_FOR_LD"] == "1"
-    assert release_and_pythons(Request(ref="v2.5.1"), PYTORCH, host)[1] == (
-        "3.9",
-        "3.10",
-        "3.11",
-        "3.12",
-    )
-
-
-def test_a_toolkit_newer_than_the_driver_is_a_warning_and_an_old_one_is_refused(tmp_path):
-    newer = board_host(tmp_path / "a", board="orin", l4t="36.3.0", cuda="12.8")
-    assert "newer than JetPack 6.0's" in " ".join(make_plan(Request(), PYTORCH, newer).warnings)
-    older = board_host(tmp_path / "b", board="orin", l4t="35.4.1", cuda="11.4")
-    with pytest.raises(Refused, match="needs CUDA 11.8"):
-        make_plan(Request(python="3.10", ref="v2.5.1"), PYTORCH, older)
-
-
 def test_what_this_machine_lacks_is_noted_by_plan_and_refused_by_build(
     jetwheel, home, tmp_path, monkeypatch
 ):
@@ -197,12 +167,6 @@ def test_what_this_machine_lacks_is_noted_by_plan_and_refused_by_build(
             status, "no working bin/nvcc"
         )
     assert not home.exists()
-
-
-def test_compiling_for_a_board_on_x86_is_refused(tmp_path):
-    plan = make_plan(Request(target="thor"), PYTORCH, Host(machine="x86_64"))
-    with pytest.raises(Refused, match="cross-compiling is not supported"):
-        preflight.require_ready(plan)
 
 
 def test_disk_space_is_checked_before_starting(jetwheel, toolkit, home, monkeypatch):

@@ -102,7 +102,7 @@ def memory_cgroup():
     try:
         limit = group / ("memory.limit_in_bytes" if version_1 else "memory.max")
         need(limit.exists(), "the memory controller")
-        limit.write_text("330M")
+        limit.write_text("560M")
         with suppress(OSError):
             (group / ("memory.swappiness" if version_1 else "memory.swap.max")).write_text("0")
         yield group
@@ -113,8 +113,8 @@ def memory_cgroup():
 def test_when_the_kernel_kills_a_compiler_for_memory_the_build_goes_on_with_fewer_jobs(
     upstream, memory_cgroup, home, evaluate
 ):
-    # gcc needs about 200 MB for each of these, so one fits the limit and two do not.
-    hungry = "#define A(x) x x x x x x x x x x\n#define B(x) A(A(A(x)))\nconst char NAME[] = {B(B(1 + 1,))};\n"
+    # gcc needs about 370 MB for each of these, so one fits the limit and two do not.
+    hungry = "const char NAME[] = {" + "1," * 2_500_000 + "};"
     upstream(**{f"csrc/{name}.c": hungry.replace("NAME", name) for name in ("a1", "a2")})
     run(*INVOKE, "clone").expect(0)
     enter = ("sh", "-c", 'echo $$ >"$0" && exec "$@"', memory_cgroup / "cgroup.procs")
