@@ -16,7 +16,7 @@ from jetwheel.build.fixes import load_fixes
 from jetwheel.build.forecast import forecast
 from jetwheel.build.plan import ALL_PYTHONS, Plan, make_plan, release_and_pythons, situation_of
 from jetwheel.build.provision import provision
-from jetwheel.build.settings import Request
+from jetwheel.build.settings import Request, given
 from jetwheel.cluster import serving
 from jetwheel.errors import Damaged, Failed, Refused, already_reported, from_os_error
 from jetwheel.files import existing_file, existing_folder, local_path
@@ -168,8 +168,8 @@ def version_override(
     original = existing_file(wheel, "--wheel")
     folder = local_path(out) if out else original.parent
     wanted, remarks = versioning.read_version(version)
-    tag = build_tag or os.environ.get("TORCH_BUILD_NUMBER_OVERRIDE", "").strip()
-    tag = versioning.read_build_tag(tag) if tag else None
+    chosen = given("build-tag", build_tag, os.environ, "TORCH_BUILD_NUMBER_OVERRIDE")
+    tag = versioning.read_build_tag(chosen.value) if chosen else None
     building.remarks(remarks)
     if dry:
         say(f"Would write {original.name} as version {wanted} into {folder}.")
@@ -182,7 +182,7 @@ def version_override(
 
 @task
 def verify(flags: verification.Verification, json: Json = False, dry: bool = False) -> None:
-    """Say in seconds whether any wheel will work on a board, and list every problem with its cure."""
+    """Say in seconds whether any wheel will work on a board, and how to cure each problem."""
     if dry:
         flags = verification.without_running(flags)
     found = verification.verify(flags, Host(), console.aside if json else say)

@@ -17,7 +17,7 @@ from typing import Any, Generic, ParamSpec, get_args, get_origin, get_type_hints
 from invoke.collection import Collection
 from invoke.context import Context
 from invoke.exceptions import Exit, ParseError
-from invoke.parser import Argument
+from invoke.parser.argument import Argument
 from invoke.program import Program
 from invoke.tasks import Task
 
@@ -69,7 +69,7 @@ class TypedTask(Task, Generic[P]):  # type: ignore[type-arg]
         return super().__call__(*args, **kwargs) if by_invoke else self.function(*args, **kwargs)
 
     def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
-        flags = {}
+        flags: dict[str, Any] = {}
         for name, hint in self._hints.items():
             if dataclasses.is_dataclass(hint):
                 flags |= get_type_hints(hint, include_extras=True)
@@ -78,8 +78,10 @@ class TypedTask(Task, Generic[P]):  # type: ignore[type-arg]
         return [_argument(name, hint) for name, hint in flags.items()]
 
     def _arguments_from(self, flags: dict[str, Any], dry: bool) -> dict[str, Any]:
-        given = {name: value for name, value in flags.items() if value is not None} | {"dry": dry}
-        arguments = {}
+        given: dict[str, Any] = {
+            name: value for name, value in flags.items() if value is not None
+        } | {"dry": dry}
+        arguments: dict[str, Any] = {}
         for name, parameter in inspect.signature(self.function).parameters.items():
             hint = self._hints[name]
             if isinstance(hint, type) and dataclasses.is_dataclass(hint):
@@ -135,7 +137,7 @@ class _Program(Program):
 
 
 def run_tasks(tasks: ModuleType, arguments: Sequence[str]) -> int:
-    """Run a command line in this process, where a signal reaches the code that ends the compilers."""
+    """Run a command line in this process, so that a signal reaches the code that cleans up."""
     logging.getLogger("invoke").setLevel(logging.WARNING)
     logging.getLogger("filelock").setLevel(logging.WARNING)
     program = _Program(

@@ -1,4 +1,4 @@
-"""The `jetwheel` command: `jetwheel TASK` is `invoke TASK`, and `jetwheel nox` runs the sessions."""
+"""`jetwheel TASK` is `invoke TASK`, and `jetwheel nox` runs the sessions."""
 
 import importlib
 import os

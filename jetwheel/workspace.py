@@ -13,7 +13,7 @@ from jetwheel.errors import Refused
 from jetwheel.files import fingerprint, read_text
 
 _PACKAGE = Path(__file__).resolve().parent
-# tasks.py, noxfile.py and patches/ lie beside the package in a checkout, and inside it once installed.
+# tasks.py, noxfile.py and patches/ lie beside the package, or inside it once installed.
 WORKFLOW = _PACKAGE / "workflow" if (_PACKAGE / "workflow").is_dir() else _PACKAGE.parent
 
 

@@ -47,7 +47,10 @@ def test_a_child_that_ignores_sigterm_is_killed_when_the_watcher_raises():
         pids.append(int(line))
         raise Failed("enough")
 
-    stubborn = "import os, signal, time; signal.signal(15, signal.SIG_IGN); print(os.getpid(), flush=True); time.sleep(300)"
+    stubborn = (
+        "import os, signal, time; signal.signal(15, signal.SIG_IGN); print(os.getpid(), "
+        "flush=True); time.sleep(300)"
+    )
     with pytest.raises(Failed, match="enough"):
         process.run(python(stubborn), on_line=watcher)
     assert not is_alive(pids[0])

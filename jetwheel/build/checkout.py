@@ -43,7 +43,7 @@ class _Remote:
 
     @property
     def address(self) -> str:
-        """The URL as it may be stored: git keeps it in the tree, where credentials do not belong."""
+        """The URL for git to keep in the tree, where credentials do not belong."""
         return without_credentials(self.url)
 
     def git(self, tree: Path, *arguments: str) -> process.Outcome:
@@ -71,11 +71,13 @@ class _Remote:
             if what == self.ref and _NO_SUCH_REF.search(said):
                 raise Refused(
                     f"{self.address} has no tag, branch or commit {self.ref}.",
-                    "Check --ref or PYTORCH_BRANCH. Tags look like v2.9.1; a commit needs all 40 digits.",
+                    "Check --ref or PYTORCH_BRANCH. Tags look like v2.9.1; a commit needs all 40 "
+                    "digits.",
                 )
             if what == self.ref and _NO_ACCESS.search(said):
                 raise Refused(
-                    f"{self.address} is not a git repository that you can read:\n{outcome.last_words(6)}",
+                    f"{self.address} is not a git repository that you can read:\n"
+                    f"{outcome.last_words(6)}",
                     "Check --repo or PYTORCH_REPO, and your credentials.",
                 )
             if pause and "No space left" not in said:
@@ -189,7 +191,7 @@ def _clone_fresh(tree: Path, remote: _Remote) -> Checkout:
 
 
 def _drop_interrupted_work(staging: Path) -> None:
-    """Remove the locks and half-fetched submodules of a killed git. Only for a hidden, fresh clone."""
+    """Remove a killed git's locks and half-fetched submodules. Only for a fresh, hidden clone."""
     for lock in list((staging / ".git").rglob("*.lock")):
         lock.unlink()
     for config in list((staging / ".git/modules").rglob("config")):
@@ -234,7 +236,8 @@ def _update(tree: Path, remote: _Remote, current: str, state: dict[str, Any]) ->
             restored.write(name, content)
         restored.commit(without_fixes.earlier_fixes)
         raise Refused(
-            f"Your edits in {tree} are in the way of the update, so it stays as it is:\n{outcome.last_words(12)}",
+            f"Your edits in {tree} are in the way of the update, so it stays as it is:\n"
+            f"{outcome.last_words(12)}",
             "Save them as a .patch file in patches/ or stash them, then update again.",
         )
     return _finish_update(tree, remote, newest)

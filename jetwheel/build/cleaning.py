@@ -60,7 +60,7 @@ def survey(workspace: Workspace) -> list[Item]:
         "tools",
         (
             path
-            for name in ("tools", "pythons", "nvcc-*", "sccache-tools")
+            for name in ("tools", "pythons", "nvcc-*", "sccache-tools", "bench")
             for path in workspace.cache.glob(name)
         ),
     )

@@ -27,7 +27,7 @@ class Compiled:
 
 
 def require_patched_checkout(plan: Plan) -> list[str]:
-    """The names of the fixes in effect. Refuses a tree that would fail hours later for lack of one."""
+    """The fixes in effect. Refuses a tree that would fail hours later for lack of one."""
     source = plan.tree.source
     require_cloned(source)
     results = apply_fixes(source, plan.fixes, plan.situation, dry=True)

@@ -27,7 +27,7 @@ def try_diff(draft: Draft, diff: bytes, tally: Tally) -> None:
                 (copies / name).write_bytes(content)
 
         def git_apply(*flags: str) -> process.Outcome:
-            command = ("git", "apply", "--whitespace=nowarn", *flags, diff_file)
+            command: process.Command = ("git", "apply", "--whitespace=nowarn", *flags, diff_file)
             return process.run(command, cwd=copies, env=env)
 
         # A diff that only adds may apply twice, and one that only removes may reverse too early.

@@ -1,4 +1,4 @@
-"""Finds the first real error in a build log, and its cause and cure if the failure is a known one."""
+"""Finds the first real error in a build log and, if it is a known one, its cause and cure."""
 
 import re
 from collections import deque
@@ -15,8 +15,10 @@ OUT_OF_MEMORY = "out-of-memory"
 _LINES_BEFORE, _LINES_AFTER, _LONGEST_SHOWN = 6, 24, 500
 
 _ERROR = re.compile(
-    r"(?:^|\s)\S+(?::[0-9]+(?::[0-9]+)?|\([0-9]+\)): (?:fatal |catastrophic |internal compiler )?error\b(?: #[\w-]+)?:"
-    r"|^\s*\S*(?:\+\+|cc|cc1|cc1plus|clang|ld(?:\.\w+)?|ccache|git|ninja)(?:-[0-9]+)?: (?:fatal |internal compiler )?error:"
+    r"(?:^|\s)\S+(?::[0-9]+(?::[0-9]+)?|\([0-9]+\)): "
+    r"(?:fatal |catastrophic |internal compiler )?error\b(?: #[\w-]+)?:"
+    r"|^\s*\S*(?:\+\+|cc|cc1|cc1plus|clang|ld(?:\.\w+)?|ccache|git|ninja)(?:-[0-9]+)?: "
+    r"(?:fatal |internal compiler )?error:"
     r"|^\s*(?:nvcc|ptxas|nvlink|fatbinary)\b.*\b(?:fatal|error) +:"
     r"|^\s*CMake Error\b"
     r"|: undefined reference to |\bld(?:\.\w+)?: cannot find "
@@ -26,18 +28,21 @@ _ERROR = re.compile(
 # These only report that something else failed, so a real error elsewhere comes first.
 _ECHO = re.compile(
     r"^\s*FAILED: |ninja: build stopped|make(?:\[[0-9]+\])?: \*\*\*|ld returned [0-9]+ exit status"
-    r"|CalledProcessError|subprocess-exited-with-error|Backend subprocess exited|did not run successfully"
+    r"|CalledProcessError|subprocess-exited-with-error|Backend subprocess exited"
+    r"|did not run successfully"
     r"|Failed (?:building|to build)|Error compiling objects for extension|Configuring incomplete"
     r"|error: command .* failed|Process completed with exit code"
 )
 _HARMLESS = re.compile(
     r"^\s*(?:-- |\$ |\[[0-9]+/[0-9]+\] |\[ *[0-9]+%\] |[0-9]* +\| |copying |adding |WARNING)"
-    r"|: (?:warning|note)\b|fatal: (?:not a git repository|No names found|no tag exactly|No tags can)"
+    r"|: (?:warning|note)\b"
+    r"|fatal: (?:not a git repository|No names found|no tag exactly|No tags can)"
     r"|pip's dependency resolver does not currently"
 )
 # Most lines hold none of these, which spares them the patterns above.
 _WORTH_A_LOOK = re.compile(
-    r"rror|RROR|atal|FATAL|ail|FAILED|illed|xception|\*\*\*|not |No |und|memory|stopped|exit|signal|SIGKILL|quota|reloc|incomplete|\u00d7|E: "
+    r"rror|RROR|atal|FATAL|ail|FAILED|illed|xception|\*\*\*|not |No |und|memory"
+    r"|stopped|exit|signal|SIGKILL|quota|reloc|incomplete|\u00d7|E: "
 )
 _STEP = re.compile(r"\s*(?:\[([0-9]+)/([0-9]+)\]|\[ *([0-9]+)%\]) ")
 _NEW_TOPIC = re.compile(

@@ -17,7 +17,8 @@ _DESCRIBE = """
 import json, os, sys, sysconfig
 print(json.dumps({
     "version": "%d.%d" % sys.version_info[:2],
-    "standard": sys.implementation.name == "cpython" and not sysconfig.get_config_var("Py_GIL_DISABLED"),
+    "standard": sys.implementation.name == "cpython"
+        and not sysconfig.get_config_var("Py_GIL_DISABLED"),
     "headers": os.path.exists(os.path.join(sysconfig.get_path("include"), "Python.h")),
     "base": os.path.realpath(sys.executable),
 }))

@@ -4,7 +4,7 @@ from jetwheel.build.settings import Setting
 from jetwheel.errors import Refused
 from jetwheel.target.resources import GIB, Resources
 
-# Ordinary CUDA files of PyTorch peak near 1.7 GB. The heavy figure is an allowance, not a measurement.
+# Ordinary CUDA files of PyTorch peak near 1.7 GB. The heavy figure is assumed, not measured.
 _ORDINARY_JOB = 2 * GIB
 _HEAVY_JOB = 6 * GIB
 

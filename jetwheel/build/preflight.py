@@ -44,7 +44,10 @@ def obstacles(plan: Plan) -> list[Refused]:
 
 def _missing_toolkit(plan: Plan) -> list[Refused]:
     if plan.host.jetpack and plan.host.jetpack.cuda.major != plan.mix.cuda.major:
-        cause = f"This board has JetPack {plan.host.jetpack.version}, whose CUDA is not {plan.target.name}'s."
+        cause = (
+            f"This board has JetPack {plan.host.jetpack.version}, whose CUDA is not "
+            f"{plan.target.name}'s."
+        )
         return [Refused(cause, "Build on a board with that JetPack.")]
     for setting in plan.choices:
         if setting.name == "cuda-home":
@@ -75,8 +78,10 @@ def _lack_of_disk(plan: Plan) -> list[Refused]:
         return []
     return [
         Refused(
-            f"{plan.workspace.root} has {free / GIB:.1f} GB free; this build needs about {needed / GIB:.1f} GB.",
-            f"Free some (see `invoke clean`), set JETWHEEL_HOME to a larger disk, or lower {_MIN_FREE}.",
+            f"{plan.workspace.root} has {free / GIB:.1f} GB free; this build needs about "
+            f"{needed / GIB:.1f} GB.",
+            "Free some (see `invoke clean`), set JETWHEEL_HOME to a larger disk, or lower "
+            f"{_MIN_FREE}.",
         )
     ]
 
@@ -106,7 +111,7 @@ def missing_extras(plan: Plan) -> list[str]:
 
 
 def unknown_switches(plan: Plan) -> list[str]:
-    """The user's USE_ and BUILD_ switches that no build file mentions: CMake would take them in silence."""
+    """Warnings for switches that no build file mentions, which CMake would take in silence."""
     names = [s.name for s in plan.switches if s.from_user and s.name.startswith(("USE_", "BUILD_"))]
     if not names or not plan.mix.source:
         return []

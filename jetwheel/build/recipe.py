@@ -36,7 +36,7 @@ class Recipe(ABC):
     # The environment variables that stand for each flag.
     variables: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     renamed_switches: ClassVar[Mapping[str, str]] = {}
-    # Switches that the project's configure step turns off, with only a warning, if it finds no library.
+    # Switches that CMake turns off, with only a warning, if it finds no library.
     guarded_switches: ClassVar[tuple[str, ...]] = ()
     # Where a wheel ships files of the repository, for `patch --partial`.
     wheel_layout: ClassVar[Mapping[str, str]] = {}

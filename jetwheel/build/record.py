@@ -10,7 +10,7 @@ from jetwheel.wheel.metadata import BUILD_RECORD_FORMAT
 
 
 def build_record(plan: Plan, provisions: Provisions, fixes: list[str]) -> dict[str, object]:
-    """Holds no time and no job count, so that building the same thing again gives the same wheel."""
+    """Holds no time and no job count, so that the same build gives the same wheel."""
     redact = Redactor(plan.host.environ)
     toolkit, environment = provisions.toolkit, plan.tree.environment(plan.python)
     cudnn = find_cudnn(plan.host.root, toolkit, {**plan.host.environ, **plan.switch_values})

@@ -22,7 +22,7 @@ _ALSO_READ = (
 
 @dataclass(frozen=True)
 class Request:
-    """The flags that the build tasks share. None leaves a choice to the environment and the tables."""
+    """The flags that the build tasks share. None leaves a choice to variables and tables."""
 
     project: Annotated[str, "pytorch (default), or sample for the bundled toolchain check."] = (
         "pytorch"

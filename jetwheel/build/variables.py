@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 
 from jetwheel.build import git
 from jetwheel.build.jobs import heavy_jobs
@@ -10,6 +11,7 @@ from jetwheel.build.provision import Provisions
 from jetwheel.build.settings import is_switch
 from jetwheel.redact import is_secret_name, without_credentials
 from jetwheel.target.arch import format_arch_list
+from jetwheel.target.host import Host
 
 # These would lead the build to another Python's packages, or to another version.
 _DROPPED = (
@@ -49,7 +51,7 @@ def compile_variables(plan: Plan, provisions: Provisions, jobs: int) -> dict[str
     folders = [*provisions.tool_folders, provisions.python.parent]
     folders += [provisions.toolkit.nvcc.parent] if provisions.toolkit else []
     return {
-        **_cache_variables(plan),
+        **cache_variables(plan.host, plan.workspace.cache),
         **_inherited(plan.host.environ),
         "PATH": os.pathsep.join([*map(str, folders), plan.host.environ.get("PATH", os.defpath)]),
         "VIRTUAL_ENV": str(plan.tree.python_link),
@@ -82,12 +84,12 @@ def _inherited(environ: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def _cache_variables(plan: Plan) -> dict[str, str]:
+def cache_variables(host: Host, cache: Path) -> dict[str, str]:
     """Defaults for ccache, each of which the user's environment may replace."""
-    ccache = plan.host.program("ccache")
+    ccache = host.program("ccache")
     return {
         "JETWHEEL_CACHE_PROGRAM": str(ccache or ""),
-        "CCACHE_DIR": str(plan.workspace.cache / "ccache"),
+        "CCACHE_DIR": str(cache / "ccache"),
         "CCACHE_MAXSIZE": "20G",
         # Trust the compiler's own list of headers, which saves preprocessing each file twice.
         "CCACHE_DEPEND": "1",

@@ -13,7 +13,7 @@ _STEP = re.compile(r"\[([0-9]+)/([0-9]+)\] ")
 _SUMMARY = re.compile(r"(?:-- +)(USE_\w+) *: *(\w*)\s*$")
 _CURES = {
     "USE_CUDA": "Point CUDA_HOME at a whole CUDA toolkit; `invoke doctor` lists what is missing.",
-    "USE_CUDNN": "Install cuDNN (`invoke doctor` gives the line), or set CUDNN_ROOT, or set USE_CUDNN=0.",
+    "USE_CUDNN": "Install cuDNN (see `invoke doctor`), or set CUDNN_ROOT, or set USE_CUDNN=0.",
 }
 
 

@@ -43,7 +43,7 @@ def connect(
         "JETWHEEL_CLUSTER_PROGRAMS": str(programs),
         "SCCACHE_CONF": str(config),
         "SCCACHE_DIR": str(cache / "objects"),
-        # A daemon of our own: the first compile starts it, so it and its compilers end with the build.
+        # Our own daemon. The first compile starts it, so it and its compilers end with the build.
         "SCCACHE_SERVER_UDS": f"\\x00jetwheel-{uuid.uuid4().hex}",
         "SCCACHE_IDLE_TIMEOUT": "0",
         "SCCACHE_IGNORE_SERVER_IO_ERROR": "1",

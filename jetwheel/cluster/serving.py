@@ -56,7 +56,8 @@ def serve(service: Service, host: Host, say: Callable[[str], None]) -> None:
     if not program.exists():
         raise Refused(
             f"sccache has no sccache-dist for {host.machine} on PyPI.",
-            f"Build it with `cargo install sccache --features dist-server` and copy it to {program}.",
+            "Build it with `cargo install sccache --features dist-server` and copy it to "
+            f"{program}.",
         )
     say(f"The {service.role} runs on {service.listen} until you stop it. Log: {log.path}")
     if not is_worker:
@@ -66,11 +67,13 @@ def serve(service: Service, host: Host, say: Callable[[str], None]) -> None:
             else f"the text in {settings.token_file(workspace)}"
         )
         say(
-            f"Build with --cluster {service.listen}. On other machines set {settings.TOKEN_VARIABLE} to {source}."
+            f"Build with --cluster {service.listen}. On other machines set "
+            f"{settings.TOKEN_VARIABLE} to {source}."
         )
     if not service.on_loopback:
         say(
-            "warning: The token crosses the network in the clear, and lets its holder run programs on workers. Use a network that you trust."
+            "warning: The token crosses the network in the clear, and lets its holder run "
+            "programs on workers. Use a network that you trust."
         )
     env = {"SCCACHE_LOG": "sccache=info", **host.environ, "SCCACHE_NO_DAEMON": "1"}
     outcome = process.run(

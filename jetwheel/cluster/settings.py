@@ -66,7 +66,8 @@ def find_token(workspace: Workspace, environ: Mapping[str, str], *, create: bool
     if not create:
         raise Refused(
             "The cluster's token is not known here.",
-            f"Set {TOKEN_VARIABLE} to the text in cache/cluster/token of the scheduler's workspace.",
+            f"Set {TOKEN_VARIABLE} to the text in cache/cluster/token of the scheduler's "
+            "workspace.",
         )
     write_private(path, token := secrets.token_hex(32))
     return token

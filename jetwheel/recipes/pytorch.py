@@ -40,7 +40,7 @@ class _Limits:
 
 
 def _limits(release: Version | None, source: Path | None) -> _Limits:
-    """From the table for a tag in it. Anything else is judged from its checkout, once there is one."""
+    """From the table for a tag in it. Otherwise from the checkout, once there is one."""
     row = releases.release_of(release) if release else None
     in_development = bool(
         release and release.pre and release.pre[0] == "a"
@@ -158,7 +158,8 @@ class PyTorch(Recipe):
             self._refuse_older_than_table(mix)
             return [
                 *warnings,
-                f"{mix.ref} is not in the release table; it is judged from its checkout once cloned.",
+                f"{mix.ref} is not in the release table; it is judged from its checkout once "
+                "cloned.",
             ]
         self._refuse_impossible(mix)
         row = releases.release_of(mix.release) if mix.release else None
@@ -168,7 +169,8 @@ class PyTorch(Recipe):
         oldest = releases.releases()[0].version
         if (tagged := version_of_tag(mix.ref)) and tagged.release[:2] < oldest.release[:2]:
             raise Refused(
-                f"torch {tagged} is older than {oldest.major}.{oldest.minor}, the first that jetwheel builds.",
+                f"torch {tagged} is older than {oldest.major}.{oldest.minor}, the first that "
+                "jetwheel builds.",
                 self._way_out(mix),
             )
 
@@ -207,7 +209,10 @@ class PyTorch(Recipe):
         ways = [f"--ref {row.ref}"] if row else []
         ways += [f"--python {other_python}"] if other_python else []
         if not ways:
-            return f"No release fits Python {mix.python} with CUDA {mix.cuda}. Use a newer toolkit or an older Python."
+            return (
+                f"No release fits Python {mix.python} with CUDA {mix.cuda}. Use a newer toolkit "
+                "or an older Python."
+            )
         return f"The nearest that works: {', or '.join(ways)}."
 
     def _risks(self, mix: Mix, row: Release, switches: Mapping[str, str]) -> list[str]:
@@ -237,10 +242,12 @@ class PyTorch(Recipe):
         instead = f"The nearest release that needs no port is {native.ref}{needs_python}."
         if row.port_compiled_with != mix.cuda:
             return [
-                f"The CUDA 13 port has never been compiled for {torch} with CUDA {mix.cuda}, so the build may fail late. {instead}"
+                f"The CUDA 13 port has never been compiled for {torch} with CUDA {mix.cuda}, so "
+                f"the build may fail late. {instead}"
             ]
         if untried := [name for name in _NEVER_PORTED if is_on(switches.get(name, "1"))]:
             return [
-                f"The CUDA 13 port of {torch} was compiled with {', '.join(untried)} off; set them to 0 to stay on tried ground. {instead}"
+                f"The CUDA 13 port of {torch} was compiled with {', '.join(untried)} off; set "
+                f"them to 0 to stay on tried ground. {instead}"
             ]
         return []

@@ -64,7 +64,7 @@ class Sample(Recipe):
 
 
 def _commit_all(folder: Path, tag: str) -> None:
-    # The user's own settings, such as signing or hooks, have no say here. A fixed date fixes the commit.
+    # The user's signing and hooks have no say here. A fixed date gives a fixed commit.
     env = git.environment() | {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}
     for role in ("AUTHOR", "COMMITTER"):
         env |= {

@@ -40,7 +40,8 @@ def _record_rows(record: dict[str, Any]) -> list[tuple[str, str]]:
         return [
             (
                 "record",
-                f"Its format, {record.get('format')}, is not known to this jetwheel; --json shows it.",
+                f"Its format, {record.get('format')}, is not known to this jetwheel; --json shows "
+                "it.",
             )
         ]
     toolchain = (

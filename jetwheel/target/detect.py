@@ -24,7 +24,7 @@ def _board_named_in(text: str) -> Board | None:
 
 
 def board_from_device_tree(root: Path) -> Board | None:
-    """The chip decides. The model's name, which vendors change, counts only if no chip is listed."""
+    """The chip decides. The model's name, which vendors change, counts only without one."""
     if chips := set(re.findall(r"\bnvidia,(tegra[0-9a-z]+)", _device_tree(root, "compatible"))):
         return next((board for board in boards().values() if chips & set(board.chips)), None)
     model = _device_tree(root, "model")

@@ -82,7 +82,10 @@ def check_gpu_code(
     contents: Contents, libraries: list[Library], platform: Platform
 ) -> Iterator[Finding]:
     fatbins = {lib.path: judged for lib in libraries if (judged := _judged_fatbins(lib))}
-    if fatbins:
+    if fatbins and not platform.gpus:
+        message = f"It has {describe(_typical_codes(fatbins))}. There is no GPU to judge that by."
+        yield Finding(CHECK, "warning", message, "Give --arch or --target.")
+    elif fatbins:
         for gpu in platform.gpus:
             yield from _check_for(gpu, fatbins, platform)
     elif contents.is_readable:

@@ -37,7 +37,7 @@ class Judged:
 
 
 def judge(paths: Sequence[Path], question: Question) -> list[Judged]:
-    """Judge wheels, or the .dist-info folders of installed packages, alone and against each other."""
+    """Judge wheels or installed .dist-info folders, alone and against each other."""
     judged: dict[Path, Judged] = {}
     wanted: set[bytes] = set()
     # Companions go first, so that only the symbols that they need are kept of each torch.
@@ -53,7 +53,8 @@ def judge(paths: Sequence[Path], question: Question) -> list[Judged]:
                 if other.contents and _could_pair(one, other)
             ]
             against = [list(symbols.check_against_torch(one.contents, torch)) for torch in torches]
-            one.verdict.findings += min(against, key=len, default=[])
+            if against:
+                one.verdict.findings += sorted(against, key=len)[0]  # the torch that suits it best
             if not one.verdict.ok and one.verdict.fits:
                 one.verdict.fits = []
     return [judged[path] for path in paths]
@@ -139,7 +140,7 @@ def python_of(contents: Contents) -> str | None:
 
 
 def _survey(verdict: Verdict, contents: Contents, python: str | None) -> None:
-    """Say which boards it fits. If none, say what is wrong on each board's most promising JetPack."""
+    """Say which boards it fits. If none, say what is wrong on each board's best JetPack."""
     results = {
         name: findings_on(board_platform(target), contents, python)
         for name, target in board_targets().items()

@@ -79,7 +79,8 @@ def check_libraries(
             CHECK,
             "warning",
             f"It looks for libraries in folders of the machine that built it: {some(odd)}.",
-            "Where those are absent, the libraries must be on the system's path or LD_LIBRARY_PATH.",
+            "Where those are absent, the libraries must be on the system's path or "
+            "LD_LIBRARY_PATH.",
         )
 
 
@@ -114,7 +115,10 @@ def _gap_for(
     if row := suppliers.row_for("not_in_jetpack", soname):
         if dependencies.bringing(row["package"]):
             return None
-        message = f"It needs {row['title']} ({{}}), which it does not declare and {platform.name} does not have."
+        message = (
+            f"It needs {row['title']} ({{}}), which it does not declare and {platform.name} does "
+            "not have."
+        )
         return _Gap(
             "error", message, f"Install {row['title']} from NVIDIA, or build with {row['switch']}."
         )
@@ -129,7 +133,8 @@ def _gap_for(
     if jetpack and cudnn and int(cudnn[1]) != jetpack.cudnn.major:
         return _Gap(
             "error",
-            f"It needs cuDNN {cudnn[1]} ({{}}); JetPack {jetpack.version} has cuDNN {jetpack.cudnn.major}.",
+            f"It needs cuDNN {cudnn[1]} ({{}}); JetPack {jetpack.version} has cuDNN "
+            f"{jetpack.cudnn.major}.",
             _REBUILD,
         )
     if (
@@ -139,7 +144,8 @@ def _gap_for(
     ):
         return _Gap(
             "error",
-            f"It needs {{}}, which the CUDA {jetpack.cuda} of JetPack {jetpack.version} does not have.",
+            f"It needs {{}}, which the CUDA {jetpack.cuda} of JetPack {jetpack.version} does not "
+            "have.",
             _REBUILD,
         )
     if jetpack and (cudnn or row or suppliers.is_in("tensorrt", soname)):
@@ -155,8 +161,10 @@ def _gap_for(
     if (cudnn or row) and on_torch:
         return None
     stem = re.sub(r"^lib|\.so.*", "", soname).lower().replace("_", "-")
-    if len(stem) > 2 and any(
-        stem in requirement.name.lower() for requirement in dependencies.requirements
+    if (
+        platform.installed is None
+        and len(stem) > 2
+        and any(stem in requirement.name.lower() for requirement in dependencies.requirements)
     ):
         return None
     return _Gap(
@@ -169,7 +177,10 @@ def _gap_for(
 def _check_cuda_version(cuda: Version | None, platform: Platform) -> Iterator[Finding]:
     if not cuda or not platform.jetpack or cuda <= platform.jetpack.cuda:
         return
-    versions = f"It was built with CUDA {cuda}; JetPack {platform.jetpack.version} has CUDA {platform.jetpack.cuda}"
+    versions = (
+        f"It was built with CUDA {cuda}; JetPack {platform.jetpack.version} has CUDA "
+        f"{platform.jetpack.cuda}"
+    )
     if cuda.major > platform.jetpack.cuda.major:
         yield Finding(CHECK, "error", f"{versions}, whose driver is too old for it.", _REBUILD)
     else:
@@ -203,6 +214,7 @@ def _check_server_arm(
         yield Finding(
             CHECK,
             "error",
-            f"It brings server-Arm (SBSA) CUDA libraries ({some(brought)}), which lack sm_87; JetPack {platform.jetpack.version} needs its own.",
+            f"It brings server-Arm (SBSA) CUDA libraries ({some(brought)}), which lack sm_87; "
+            f"JetPack {platform.jetpack.version} needs its own.",
             _REBUILD,
         )

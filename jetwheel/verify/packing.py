@@ -80,6 +80,7 @@ def check_version(contents: Contents, expected: Version | None = None) -> Iterat
     ):
         yield Finding(
             "version", "warning",
-            f"{version} is a git-style version, which will not satisfy {contents.project}=={version.base_version}, so pip may replace it.",
+            f"{version} is a git-style version, which will not satisfy "
+            f"{contents.project}=={version.base_version}, so pip may replace it.",
             f"invoke version-override --wheel FILE --version {version.base_version}+local",
         )  # fmt: skip

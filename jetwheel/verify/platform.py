@@ -25,6 +25,8 @@ class Platform:
     symbol_versions: Mapping[str, Version]
     # The libraries that this machine's loader knows, or None for a board that is not at hand.
     libraries: Mapping[str, Path] | None = field(default=None, repr=False)
+    # The packages of the environment being judged, if one is.
+    installed: frozenset[str] | None = field(default=None, repr=False)
 
     @property
     def cuda(self) -> Version | None:

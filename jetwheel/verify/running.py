@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import signal
-import sys
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jetwheel import process
-from jetwheel.errors import Failed, Refused
+from jetwheel.errors import Refused
 from jetwheel.verify import probe
 from jetwheel.verify.findings import Finding
 
@@ -58,12 +57,18 @@ class Prober:
     def in_environment(
         self, python: Path, modules: Sequence[str], *, isolated: bool = False
     ) -> list[Finding]:
-        # Run from an empty folder, so that neither a torch/ checkout nor our own files get imported.
+        # From an empty folder, so that neither a torch/ checkout nor our own files get imported.
         with tempfile.TemporaryDirectory(prefix="jetwheel-probe-") as empty:
             script = shutil.copy(PROBE, empty)
 
             def launch(arguments: list[str], on_line: Callable[[str], None]) -> process.Outcome:
-                command = (python, *["-I"] * isolated, script, *modules, *arguments)
+                command: process.Command = (
+                    python,
+                    *["-I"] * isolated,
+                    script,
+                    *modules,
+                    *arguments,
+                )
                 return process.run(
                     command,
                     cwd=Path(empty),
@@ -122,7 +127,7 @@ class Prober:
             return self._probe(launch)
 
     def _probe(self, launch: Launch) -> list[Finding]:
-        """After a crash or a hang, start again without that trial, so that all problems show at once."""
+        """After a crash or a hang, start again without that trial, so that all problems show."""
         results: dict[str, tuple[str, str]] = {}
 
         def note(line: str) -> None:
@@ -193,7 +198,8 @@ class Prober:
                 CHECK,
                 "error",
                 f"GPU parts not run: this machine has a GPU, but {reason}.",
-                "Check the other findings, CUDA_VISIBLE_DEVICES, and that you are in the `video` group.",
+                "Check the other findings, CUDA_VISIBLE_DEVICES, and that you are in the `video` "
+                "group.",
             )
         elif state == "not run":
             yield Finding(

@@ -48,23 +48,33 @@ class Dependencies:
     """The requirements that hold on one platform."""
 
     requirements: tuple[Requirement, ...]
+    # What an environment really has. None for a wheel, whose dependencies pip would fetch.
+    installed: frozenset[str] | None = None
 
     def bringing(self, package: str, extra: str | None = None) -> str | None:
         """The name of the dependency that is this package or has it as an extra."""
+        is_it = re.compile(rf"(nvidia-)?{package.removeprefix('nvidia-')}(-[a-z0-9]+)?").fullmatch
+        if self.installed is not None and not any(map(is_it, self.installed)):
+            return None
         for requirement in self.requirements:
             name = canonicalize_name(requirement.name)
-            if re.fullmatch(rf"(nvidia-)?{package.removeprefix('nvidia-')}(-[a-z0-9]+)?", name):
-                return name
-            if name == "cuda-toolkit" and extra and {extra, "all"} & requirement.extras:
+            if is_it(name) or (
+                name == "cuda-toolkit" and extra and {extra, "all"} & requirement.extras
+            ):
                 return name
         return None
 
 
 def dependencies_on(platform: Platform, contents: Contents, python: str) -> Dependencies:
     environment = {
-        "platform_machine": platform.machine, "platform_system": "Linux", "sys_platform": "linux",
-        "os_name": "posix", "python_version": python, "python_full_version": f"{python}.0", "extra": "",
-    }  # fmt: skip
+        "platform_machine": platform.machine,
+        "platform_system": "Linux",
+        "sys_platform": "linux",
+        "os_name": "posix",
+        "python_version": python,
+        "python_full_version": f"{python}.0",
+        "extra": "",
+    }
     if platform.jetpack:
         environment["platform_release"] = (
             "0-tegra"  # some packages tell a Jetson by its kernel's name
@@ -76,4 +86,4 @@ def dependencies_on(platform: Platform, contents: Contents, python: str) -> Depe
         except (UndefinedComparison, UndefinedEnvironmentName, ValueError, KeyError):
             return False
 
-    return Dependencies(tuple(filter(holds, contents.requirements)))
+    return Dependencies(tuple(filter(holds, contents.requirements)), platform.installed)

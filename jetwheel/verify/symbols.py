@@ -36,8 +36,10 @@ def check_symbols(
             runtime = "glibc" if family == "GLIBC" else "libstdc++"
             yield Finding(
                 CHECK, "error",
-                f"{some(name for _, name in too_new)} needs {family}_{too_new[0][0]}; the {runtime} of {platform.name} ends at {offered}.",
-                "Use a wheel built on this system's Ubuntu or an older one. In a container or conda, use a matching image or the system's libstdc++.",
+                f"{some(name for _, name in too_new)} needs {family}_{too_new[0][0]}; the "
+                f"{runtime} of {platform.name} ends at {offered}.",
+                "Use a wheel built on this system's Ubuntu or an older one. In a container or "
+                "conda, use a matching image or the system's libstdc++.",
             )  # fmt: skip
 
     own_cusolver = dependencies.bringing("nvidia-cusolver", "cusolver") or any(
@@ -48,7 +50,8 @@ def check_symbols(
             if lacking := sorted(library.cusolver_imports & _NEWER_CUSOLVER, reverse=True):
                 yield Finding(
                     CHECK, "error",
-                    f"{library.name} needs {lacking[0].decode()}, which the cuSOLVER of JetPack {platform.jetpack.version} lacks, so torch.linalg will fail.",
+                    f"{library.name} needs {lacking[0].decode()}, which the cuSOLVER of JetPack "
+                    f"{platform.jetpack.version} lacks, so torch.linalg will fail.",
                     "Use a wheel that was built with JetPack's own toolkit.",
                 )  # fmt: skip
 
@@ -58,7 +61,10 @@ def torch_imports(contents: Contents) -> frozenset[bytes]:
 
 
 def check_against_torch(companion: Contents, torch: Contents) -> Iterator[Finding]:
-    cure = f"Use the {companion.project} that belongs to this torch, or build it against this one without build isolation."
+    cure = (
+        f"Use the {companion.project} that belongs to this torch, or build it against this one "
+        "without build isolation."
+    )
     offered = {
         name
         for wheel in (torch, companion)
@@ -85,6 +91,7 @@ def check_against_torch(companion: Contents, torch: Contents) -> Iterator[Findin
                 yield Finding(
                     "version",
                     "error",
-                    f"It requires {requirement}, and the torch beside it is {torch.metadata_version}.",
+                    f"It requires {requirement}, and the torch beside it is "
+                    f"{torch.metadata_version}.",
                     cure,
                 )

@@ -61,7 +61,8 @@ def check_machine(contents: Contents, platform: Platform) -> Iterator[Finding]:
         yield Finding(
             "machine",
             "error",
-            f"It holds {machines} code ({some(lib.name for lib in foreign)}); {platform.name} is {platform.machine}.",
+            f"It holds {machines} code ({some(lib.name for lib in foreign)}); {platform.name} is "
+            f"{platform.machine}.",
             cure,
         )
     inner = _inner_tags(contents)

@@ -39,7 +39,7 @@ def loaded_libraries(contents: Contents, platform: Platform) -> list[Library]:
 
 
 def built_with_cuda(contents: Contents, loaded: list[Library]) -> Version | None:
-    """From the most exact clue to the least. A bare major number means that the minor is not known."""
+    """From the most exact clue to the least. A bare major means that the minor is not known."""
     if variants := list(filter(None, map(_variant_cuda, loaded))):
         return max(variants)
     if match := re.search(

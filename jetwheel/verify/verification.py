@@ -68,7 +68,8 @@ def verify(flags: Verification, host: Host, say: Callable[[str], None]) -> list[
     if flags.installed:
         environment = find_environment(flags.python, host.environ)
         # What is installed here is meant to run here, even if no GPU says for which architecture.
-        question = Question(platform or host_platform(host, ()), environment.version)
+        here = replace(platform or host_platform(host, ()), installed=environment.projects())
+        question = Question(here, environment.version)
         judged = judge(request.installed_packages(environment), question)
         if flags.run:
             judged[0].verdict.findings += prober().in_environment(environment.python, ["torch"])

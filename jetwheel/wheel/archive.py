@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from isal import igzip_lib, isal_zlib
 
@@ -20,8 +20,17 @@ MOST_UNPACKED_BYTES = 64 << 30
 _LARGEST_DIRECTORY = 64 << 20
 _LARGEST_METADATA = 64 << 20
 _FETCH_AGAIN = "Download or copy it again."
-_ZIP_ERRORS = (
-    zipfile.BadZipFile, zlib.error, lzma.LZMAError, igzip_lib.IsalError, struct.error,
+_KEPT_ATTRIBUTES = (
+    "compress_type",
+    "external_attr",
+    "create_system",
+    "CRC",
+    "compress_size",
+    "file_size",
+)
+_ISAL_ERROR: Any = igzip_lib.IsalError  # its stub calls it an instance
+_ZIP_ERRORS: tuple[type[Exception], ...] = (
+    zipfile.BadZipFile, zlib.error, lzma.LZMAError, _ISAL_ERROR, struct.error,
     NotImplementedError, ValueError, EOFError, OverflowError, OSError,
 )  # fmt: skip
 
@@ -51,7 +60,8 @@ def impostor(start: bytes) -> Damaged | None:
         return Damaged("This is a Git LFS pointer, not the file itself.", "Run `git lfs pull`.")
     if text.startswith(b"<"):
         return Damaged(
-            "This is a web page (HTML), probably a login or error page that was saved in its place.",
+            "This is a web page (HTML), probably a login or error page that was saved in its "
+            "place.",
             "Log in with a browser, download the file there, and give its path.",
         )
     return None
@@ -124,11 +134,12 @@ class Archive:
             raise Damaged(f"It has {members:,} members; the limit is {MOST_MEMBERS:,}.", cure)
         if unpacked > MOST_UNPACKED_BYTES:
             raise Damaged(
-                f"It unpacks to {unpacked >> 30:,} GB; the limit is {MOST_UNPACKED_BYTES >> 30} GB.",
+                f"It unpacks to {unpacked >> 30:,} GB; the limit is {MOST_UNPACKED_BYTES >> 30} "
+                "GB.",
                 cure,
             )
 
-    def stored_chunks(self, name: str) -> Iterator[bytes]:
+    def _stored_chunks(self, name: str) -> Iterator[bytes]:
         """A member's bytes as they lie in the zip, still compressed."""
         info = self.infos[name]
         header = self._read(info.header_offset, 30) if info.header_offset >= 0 else b""
@@ -137,6 +148,21 @@ class Archive:
         offset = info.header_offset + 30 + sum(struct.unpack_from("<HH", header, 26))
         for done in range(0, info.compress_size, CHUNK):
             yield self._read(offset + done, min(CHUNK, info.compress_size - done))
+
+    def copy_compressed(self, name: str, output: zipfile.ZipFile, new_name: str) -> None:
+        """zipfile can only compress anew, which takes minutes for libtorch on a Jetson."""
+        source = self.infos[name]
+        info = zipfile.ZipInfo(new_name, source.date_time)
+        for attribute in _KEPT_ATTRIBUTES:
+            setattr(info, attribute, getattr(source, attribute))
+        info.flag_bits = source.flag_bits & 0b110  # the compressor's options
+        assert output.fp
+        info.header_offset = output.fp.tell()
+        output.fp.write(info.FileHeader())
+        for chunk in self._stored_chunks(name):
+            output.fp.write(chunk)
+        output.filelist.append(info)
+        output.start_dir = output.fp.tell()
 
     def chunks(self, name: str) -> Iterator[bytes]:
         """A member's contents. Raises `Damaged` if its length or checksum is wrong."""
@@ -157,10 +183,10 @@ class Archive:
         if info.flag_bits & 1:
             raise zipfile.BadZipFile("it is encrypted")
         if info.compress_type == zipfile.ZIP_STORED:
-            yield from self.stored_chunks(info.filename)
+            yield from self._stored_chunks(info.filename)
         elif info.compress_type == zipfile.ZIP_DEFLATED:
             inflater = igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_DEFLATE)
-            for packed in self.stored_chunks(info.filename):
+            for packed in self._stored_chunks(info.filename):
                 yield inflater.decompress(packed, CHUNK)
                 while not inflater.needs_input and not inflater.eof:
                     yield inflater.decompress(b"", CHUNK)

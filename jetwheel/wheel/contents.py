@@ -156,7 +156,7 @@ def _read_member(
 
 
 def _false_library(path: str, start: bytes) -> Library | None:
-    """A file named like a library that is not ELF. macOS code and linker scripts are honest cases."""
+    """A file named like a library that is not ELF. A linker script may well be one."""
     if not is_library_name(path) or re.match(rb"\s*(INPUT|GROUP|/\*)", start):
         return None
     if start.startswith((b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")):

@@ -98,13 +98,17 @@ class FatbinScanner:
         self._carry = data[self._position - base :]
 
     def _find_header(self, data: bytes, base: int) -> bool:
-        at = data.find(_MAGIC, self._position - base)
+        # Libraries are full of zeros, and a needle without any lets `find` skip ahead further.
+        at = data.find(_MAGIC[:4], self._position - base)
         if at < 0:
             self._position = max(self._position, self._fed - len(_MAGIC) + 1)
             return False
         self._position = start = base + at
         if at + 16 > len(data):
             return False
+        if not data.startswith(_MAGIC, at):
+            self._position += 1
+            return True
         self._open = (start, start + 16 + int.from_bytes(data[at + 8 : at + 16], "little"))
         self._codes, self._has_kernels = set(), None
         self._position += 16

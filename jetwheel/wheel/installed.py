@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from jetwheel import process
 from jetwheel.errors import Damaged, Refused
 from jetwheel.files import CHUNK
@@ -33,6 +35,10 @@ class Environment:
     is_virtual: bool
     is_managed: bool
 
+    def projects(self) -> frozenset[str]:
+        found = (path for folder in self.folders for path in folder.glob("*.dist-info"))
+        return frozenset(canonicalize_name(path.name.partition("-")[0]) for path in found)
+
     def dist_info(self, project: str) -> Path | None:
         """The one that `import` would reach first."""
         found = (
@@ -50,20 +56,17 @@ def find_environment(choice: str | None, environ: Mapping[str, str]) -> Environm
         wanted = os.path.join(wanted, "bin/python")
     path = environ.get("PATH")
     program = shutil.which(wanted, path=path) or shutil.which(f"python{wanted}", path=path)
+    program = os.path.abspath(program or wanted)
+    answer = process.output_of((program, "-c", _DESCRIBE), env=environ, cwd=Path("/")) or ""
     try:
-        answer = (
-            process.output_of((program, "-c", _DESCRIBE), env=environ, cwd=Path("/"))
-            if program and (program := os.path.abspath(program))
-            else None
-        )
-        facts = json.loads((answer or "").strip().rpartition("\n")[2])
+        facts = json.loads(answer.strip().rpartition("\n")[2])
     except ValueError:
         raise Refused(
             f"{wanted} is not a Python that runs.",
             "Give --python the path of an environment's python.",
         ) from None
     return Environment(
-        Path(str(program)), facts["version"], tuple(map(Path, facts["folders"])), Path(facts["prefix"]),
+        Path(program), facts["version"], tuple(map(Path, facts["folders"])), Path(facts["prefix"]),
         facts["is_virtual"], facts["is_managed"],
     )  # fmt: skip
 

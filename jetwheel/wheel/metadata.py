@@ -37,7 +37,8 @@ class WheelName:
         except (InvalidWheelFilename, InvalidVersion, ValueError) as error:
             raise Damaged(
                 f"pip will not take {file_name} as a wheel's name.",
-                "Rename it to NAME-VERSION-PYTHON-ABI-PLATFORM.whl; browsers add ' (1)' and turn + into %2B.",
+                "Rename it to NAME-VERSION-PYTHON-ABI-PLATFORM.whl; browsers add ' (1)' and turn "
+                "+ into %2B.",
             ) from error
         parts = file_name.removesuffix(".whl").split("-")
         return cls(

@@ -37,7 +37,7 @@ def restamp(
     build_tag: str | None = None,
     build_record: Mapping[str, object] | None = None,
 ) -> Stamped:
-    """Write the wheel into `folder`. If a different one has its name, it takes the next build tag."""
+    """Write the wheel into `folder`. If a different one has its name, take the next build tag."""
     with Archive(wheel) as archive:
         old = WheelName.parse(wheel.name)
         name = replace(old, version=version or old.version, build_tag=build_tag or old.build_tag)
@@ -63,7 +63,8 @@ def restamp(
                     name = name.with_build_tag(str(max(_number(rivals[newest]), 0) + 1))
             if copy.write(folder / str(name), name.build_tag):
                 remark = (
-                    f"A different {taken.name} exists, so this one takes the build tag {name.build_tag}."
+                    f"A different {taken.name} exists, so this one takes the build tag "
+                    f"{name.build_tag}."
                     if taken
                     else None
                 )
@@ -76,7 +77,8 @@ def _number(build_tag: str | None) -> int:
 
 def _siblings(folder: Path, name: WheelName) -> dict[Path, str | None]:
     """The files that differ from `name` in their build tag at most, and that tag."""
-    pattern = rf"{re.escape(f'{name.distribution}-{name.version}')}(?:-([0-9][^-]*))?-{re.escape(name.compatibility)}\.whl"
+    start, end = f"{name.distribution}-{name.version}", f"-{name.compatibility}.whl"
+    pattern = f"{re.escape(start)}(?:-([0-9][^-]*))?{re.escape(end)}"
     matches = ((path, re.fullmatch(pattern, path.name)) for path in folder.glob("*.whl"))
     return {path: match[1] for path, match in matches if match}
 
@@ -154,35 +156,13 @@ class _Copy:
         with scratch_file(destination) as scratch:
             with zipfile.ZipFile(scratch, "w") as output:
                 for path in copied:
-                    self._copy_compressed(path, output)
+                    self._archive.copy_compressed(path, output, self._renamed(path))
                 for path, content in rewritten.items():
                     info = zipfile.ZipInfo(self._renamed(path))
                     info.external_attr = 0o100644 << 16
                     output.writestr(info, content, zipfile.ZIP_DEFLATED)
             flush_to_disk(scratch)
             return _claim(scratch, destination)
-
-    def _copy_compressed(self, path: str, output: zipfile.ZipFile) -> None:
-        """zipfile can only compress anew, which takes minutes for libtorch on a Jetson."""
-        source = self._archive.infos[path]
-        info = zipfile.ZipInfo(self._renamed(path), source.date_time)
-        for attribute in (
-            "compress_type",
-            "external_attr",
-            "create_system",
-            "CRC",
-            "compress_size",
-            "file_size",
-        ):
-            setattr(info, attribute, getattr(source, attribute))
-        info.flag_bits = source.flag_bits & 0b110  # the compressor's options
-        assert output.fp
-        info.header_offset = output.fp.tell()
-        output.fp.write(info.FileHeader())
-        for chunk in self._archive.stored_chunks(path):
-            output.fp.write(chunk)
-        output.filelist.append(info)
-        output.start_dir = output.fp.tell()
 
 
 def _first_flaw(archive: Archive, dist_info: str) -> str | None:

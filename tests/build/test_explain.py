@@ -18,7 +18,10 @@ copying torch/errors.py -> build/lib
 WARNING: Retrying after connection broken by 'Temporary failure in name resolution'
 [2/9] Building CUDA object b.cu.o
 """
-END = "ninja: build stopped: subcommand failed.\nERROR Backend subprocess exited when trying to invoke build_wheel\n"
+END = (
+    "ninja: build stopped: subcommand failed.\nERROR Backend subprocess exited when trying to "
+    "invoke build_wheel\n"
+)
 KNOWN = {
     "c++: fatal error: Killed signal terminated program cc1plus": "out-of-memory",
     "Killed": "out-of-memory",
@@ -60,7 +63,10 @@ def test_known_failures_get_their_cause_and_cure(error, kind):
 
 
 def test_pip_gives_the_reason_before_the_verdict():
-    log = "WARNING: Retrying (Retry(total=0)) after 'Temporary failure in name resolution': /a/\nERROR: Could not find a version that satisfies the requirement a\n"
+    log = (
+        "WARNING: Retrying (Retry(total=0)) after 'Temporary failure in name resolution': /a/\n"
+        "ERROR: Could not find a version that satisfies the requirement a\n"
+    )
     assert explain(log.splitlines()).kind == "name-resolution"
 
 

@@ -16,7 +16,8 @@ def board_root(root, board=None, l4t=None, cuda=None, memory_gib=64):
     if l4t:
         major, revision = l4t.split(".", 1)
         files["etc/nv_tegra_release"] = (
-            f"# R{major} (release), REVISION: {revision}, GCID: 1, BOARD: generic\n# KERNEL_VARIANT: oot\n"
+            f"# R{major} (release), REVISION: {revision}, GCID: 1, BOARD: generic\n# "
+            "KERNEL_VARIANT: oot\n"
         )
     if cuda:
         major, minor = cuda.split(".")

@@ -72,7 +72,10 @@ def test_a_container_learns_its_board_from_nvidia_smi(tmp_path, monkeypatch):
 
 def test_the_apt_line_names_what_is_missing_and_zram_is_no_swap(jetwheel, tmp_path):
     root = board_root(tmp_path, "orin", "36.4.3", cuda="12.6", memory_gib=8)
-    swaps = "Filename Type Size Used Priority\n/dev/zram0 partition 4194304 0 5\n/swapfile file 1048576 0 -2\n"
+    swaps = (
+        "Filename Type Size Used Priority\n/dev/zram0 partition 4194304 0 5\n/swapfile file "
+        "1048576 0 -2\n"
+    )
     cudnn = "#define CUDNN_MAJOR 9\n#define CUDNN_MINOR 3\n#define CUDNN_PATCHLEVEL 0\n"
     write_files(
         root,

@@ -136,13 +136,14 @@ def test_installed_judges_what_an_environment_has(jetwheel, tmp_path, this_pytho
         [uv_program(), "venv", "-q", "--python", sys.executable, environment], check=True
     )
 
-    def judged(*codes):
+    def judged(*codes, **options):
         wheel = torch_wheel(
             tmp_path,
             *codes,
             machine=None,
             tag=f"cp310-abi3-linux_{platform.machine()}",
             version=f"2.9.{len(codes)}",
+            **options,
         )
         subprocess.run(
             [
@@ -151,6 +152,7 @@ def test_installed_judges_what_an_environment_has(jetwheel, tmp_path, this_pytho
                 "install",
                 "-q",
                 "--no-cache",
+                "--no-deps",
                 "--compile",
                 "--python",
                 environment,
@@ -162,7 +164,9 @@ def test_installed_judges_what_an_environment_has(jetwheel, tmp_path, this_pytho
 
     jetwheel("verify", "--installed", "--python", environment).expect(2, "has no torch installed")
     assert failed_checks(judged().expect(1, "CPU-only")) == {"gpu-code"}
-    judged("sm_110").expect(0)
+    declared_but_absent = {"needs": ("libcudss.so.0",), "requires": ["nvidia-cudss-cu13"]}
+    assert failed_checks(judged("sm_87", "sm_110", **declared_but_absent)) == {"libraries"}
+    judged("sm_110").expect(0, "no GPU to judge that by")
     next(environment.rglob("libtorch_cuda.so")).unlink()
     jetwheel("verify", "--installed", "--python", environment).expect(1, "but missing")
 

@@ -75,7 +75,10 @@ def test_the_steps_run_alone_in_order_and_clean_keeps_wheels_and_edits(
 ):
     need(shutil.which("ccache"), "ccache")
     upstream()
-    diff = "--- a/csrc/answer.c\n+++ b/csrc/answer.c\n@@ -1 +1 @@\n-int answer(void) { return 42; }\n+int answer(void) { return 7; }\n"
+    diff = (
+        "--- a/csrc/answer.c\n+++ b/csrc/answer.c\n@@ -1 +1 @@\n-int answer(void) { return 42; "
+        "}\n+int answer(void) { return 7; }\n"
+    )
     write_files(home, {"patches/pytorch/seven.patch": diff})
     monkeypatch.setenv("TORCH_VERSION_OVERRIDE", "")
     monkeypatch.setenv("TORCH_BUILD_NUMBER_OVERRIDE", "3")

@@ -1,0 +1,21 @@
+"""`nox -s bench [-- verify | build FLAGS...]`"""
+
+import sys
+
+from bench import building, verifying
+from jetwheel.errors import Failed
+from jetwheel.show import console
+
+
+def main() -> None:
+    name, *flags = sys.argv[1:] or ["verify"]
+    benches = {"verify": verifying.measure, "build": building.measure}
+    if name not in benches:
+        sys.exit(f"error: {name!r} is not a benchmark.\nfix: Choose from {', '.join(benches)}.")
+    try:
+        console.table(benches[name](flags), indent="")
+    except Failed as failure:
+        sys.exit(console.failure_text(failure))
+
+
+main()

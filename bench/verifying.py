@@ -1,0 +1,96 @@
+"""`verify` with all checks on, against unzip and cuobjdump, on torch 2.11.0 for aarch64."""
+
+import csv
+import io
+import os
+import shutil
+import sys
+import tempfile
+import zipfile
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from bench.cost import HEADING, JETWHEEL, Cost, Row, at_most, cost_of, fact, medians
+from jetwheel.build import installer
+from jetwheel.errors import Refused
+from jetwheel.files import existing_file
+from jetwheel.wheel import metadata
+from jetwheel.wheel.archive import Archive, read_small
+from jetwheel.workspace import Workspace
+
+_TIMES = 10
+
+
+def measure(flags: list[str]) -> list[Row]:
+    """`flags` may name a wheel to use in place of the download."""
+    if not shutil.which("unzip"):
+        raise Refused("unzip, the baseline, is not installed.", "Run: sudo apt-get install unzip")
+    folder = Workspace.locate(os.environ).cache / "bench"
+    installer.provide_folder(folder / "tools", ["nvidia-cuda-cuobjdump==13.2.*"], os.environ, None)
+    cuobjdump = folder / "tools/nvidia/cu13/bin/cuobjdump"
+    wheel = existing_file(flags[0], "the benchmark") if flags else _download(folder)
+
+    ours, tested, unpacked = medians(
+        [
+            lambda: _verify(wheel),
+            lambda: cost_of(("unzip", "-tq", wheel)),
+            lambda: _unzip_and_list(wheel, cuobjdump, folder),
+        ]
+    )
+    rows = [
+        HEADING,
+        fact(
+            "CPU s: verify, unzip -tq, unzip + cuobjdump",
+            f"{ours.cpu:.2f}, {tested.cpu:.2f}, {unpacked.cpu:.2f}",
+        ),
+        at_most("verify / unzip -tq", ours.cpu / tested.cpu, 0.6),
+        at_most("verify / (unzip + cuobjdump)", ours.cpu / unpacked.cpu, 0.2),
+        at_most("Peak MB", ours.peak_mb, 150),
+    ]
+    for what, suffix in (("libraries", ".so"), ("members", "")):
+        with tempfile.TemporaryDirectory(dir=folder) as temporary, ProcessPoolExecutor(1) as apart:
+            # Made in another process: a child's peak memory starts from its parent's.
+            larger = apart.submit(_multiplied, wheel, Path(temporary), suffix).result()
+            growth, cost = larger.stat().st_size / wheel.stat().st_size, _verify(larger)
+        title = f"{_TIMES} times the {what} ({growth:.1f} times the size)"
+        rows.append(at_most(f"{title}: time per byte", cost.cpu / ours.cpu / growth, 1.2))
+        rows.append(at_most(f"{title}: memory", cost.peak_mb / ours.peak_mb, 1.2))
+    return rows
+
+
+def _download(folder: Path) -> Path:
+    platform = ("--python-version=3.12", "--platform=manylinux_2_28_aarch64", "--only-binary=:all:")
+    pip = (sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", *platform)
+    if not any(folder.glob("torch-2.11.0-*.whl")):
+        cost_of((*pip, "--dest", folder, "torch==2.11.0"))
+    return next(folder.glob("torch-2.11.0-*.whl"))
+
+
+def _verify(wheel: Path) -> Cost:
+    flags = ("--wheel", wheel, "--target", "thor-jp7.0", "--python", "3.12")
+    return cost_of((*JETWHEEL, "verify", *flags), may_write=False)
+
+
+def _unzip_and_list(wheel: Path, cuobjdump: Path, folder: Path) -> Cost:
+    with tempfile.TemporaryDirectory(dir=folder) as temporary:
+        costs = [cost_of(("unzip", "-q", wheel, "-d", temporary))]
+        library = Path(temporary, "torch/lib/libtorch_cuda.so")
+        costs.append(cost_of((cuobjdump, "--list-elf", "--list-ptx", library)))
+    return Cost(
+        sum(c.cpu for c in costs), sum(c.wall for c in costs), max(c.peak_mb for c in costs)
+    )
+
+
+def _multiplied(wheel: Path, folder: Path, suffix: str) -> Path:
+    """A sound wheel that holds each member with this suffix ten times."""
+    with Archive(wheel) as source, zipfile.ZipFile(folder / wheel.name, "w") as output:
+        record_name = f"{metadata.dist_info_of(source)}/RECORD"
+        rows = metadata.parse_record(read_small(source, record_name))
+        record = io.StringIO()
+        for name in (name for name in source.sizes if name != record_name):
+            for copy in range(_TIMES if name.endswith(suffix) else 1):
+                path = f"copy{copy}/{name}" if copy else name
+                source.copy_compressed(name, output, path)
+                csv.writer(record).writerow([path, *rows[name]])
+        output.writestr(record_name, f"{record.getvalue()}{record_name},,\n")
+    return folder / wheel.name
