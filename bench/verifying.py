@@ -15,7 +15,7 @@ from jetwheel.build import installer
 from jetwheel.errors import Refused
 from jetwheel.files import existing_file
 from jetwheel.wheel import metadata
-from jetwheel.wheel.archive import Archive, read_small
+from jetwheel.wheel.archive import Archive
 from jetwheel.workspace import Workspace
 
 _TIMES = 10
@@ -75,7 +75,7 @@ def _unzip_and_list(wheel: Path, cuobjdump: Path, folder: Path) -> Cost:
     with tempfile.TemporaryDirectory(dir=folder) as temporary:
         costs = [cost_of(("unzip", "-q", wheel, "-d", temporary))]
         library = Path(temporary, "torch/lib/libtorch_cuda.so")
-        costs.append(cost_of((cuobjdump, "--list-elf", "--list-ptx", library)))
+        costs.append(cost_of((cuobjdump, "--list-elf", library)))
     return Cost(
         sum(c.cpu for c in costs), sum(c.wall for c in costs), max(c.peak_mb for c in costs)
     )
@@ -85,7 +85,7 @@ def _multiplied(wheel: Path, folder: Path, suffix: str) -> Path:
     """A sound wheel that holds each member with this suffix ten times."""
     with Archive(wheel) as source, zipfile.ZipFile(folder / wheel.name, "w") as output:
         record_name = f"{metadata.dist_info_of(source)}/RECORD"
-        rows = metadata.parse_record(read_small(source, record_name))
+        rows = metadata.read_record(source, metadata.dist_info_of(source))
         record = io.StringIO()
         for name in (name for name in source.sizes if name != record_name):
             for copy in range(_TIMES if name.endswith(suffix) else 1):

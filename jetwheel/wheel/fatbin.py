@@ -106,10 +106,13 @@ class FatbinScanner:
         self._position = start = base + at
         if at + 16 > len(data):
             return False
-        if not data.startswith(_MAGIC, at):
+        end = start + 16 + int.from_bytes(data[at + 8 : at + 16], "little")
+        is_magic = data.startswith(_MAGIC, at)
+        if not is_magic or end > self._file_size:
+            self.found += [Found(start, start, None)] if is_magic else []
             self._position += 1
             return True
-        self._open = (start, start + 16 + int.from_bytes(data[at + 8 : at + 16], "little"))
+        self._open = (start, end)
         self._codes, self._has_kernels = set(), None
         self._position += 16
         self._close_if_due()
@@ -148,8 +151,8 @@ class FatbinScanner:
     def _close_if_due(self) -> None:
         assert self._open
         left = self._open[1] - self._position
-        if self._open[1] > self._file_size or left < _ENTRY.size:
-            self._close(intact=left == 0 and self._open[1] <= self._file_size)
+        if left < _ENTRY.size:
+            self._close(intact=left == 0)
 
     def _close(self, *, intact: bool) -> None:
         assert self._open

@@ -88,7 +88,7 @@ class InstalledFiles:
             for line in lines
             if not line.lstrip(b'"').startswith((b"../", b"/")) and b".pyc," not in line
         )
-        paths = {name: self._root / name for name in metadata.parse_record(self._record)}
+        paths = {name: self._root / name for name, _, _ in metadata.record_rows([self._record])}
         self.sizes = {name: path.stat().st_size for name, path in paths.items() if path.is_file()}
         self.sizes[self._record_name] = len(self._record)
 

@@ -1,5 +1,6 @@
 """Reads one native library in a single pass over its bytes, keeping only what the checks need."""
 
+import mmap
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Set
@@ -40,15 +41,20 @@ class Library:
         return PurePosixPath(self.path).name
 
 
-@dataclass
 class _Window:
-    start: int
-    end: int
-    data: bytearray = field(default_factory=bytearray)
+    """Keeps one range of a stream, in pages of its own that go back to the system afterwards."""
+
+    def __init__(self, start: int, end: int) -> None:
+        self.start, self.end = start, end
+        self._kept = mmap.mmap(-1, max(end - start, 1), flags=mmap.MAP_PRIVATE)
 
     def take(self, chunk: bytes, at: int) -> None:
         if at < self.end and at + len(chunk) > self.start:
-            self.data += memoryview(chunk)[max(self.start - at, 0) : self.end - at]
+            self._kept.write(memoryview(chunk)[max(self.start - at, 0) : self.end - at])
+
+    def read(self, offset: int, size: int) -> bytes | None:
+        first = offset - self.start
+        return self._kept[first : first + size] if 0 <= first <= self._kept.tell() - size else None
 
 
 class LibraryReader:
@@ -82,8 +88,8 @@ class LibraryReader:
 
     def _read(self, offset: int, size: int) -> bytes:
         for window in self._windows:
-            if window.start <= offset and offset + size <= window.start + len(window.data):
-                return bytes(memoryview(window.data)[offset - window.start :][:size])
+            if (kept := window.read(offset, size)) is not None:
+                return kept
         self.extra_passes += 1
         if self.extra_passes > _MOST_EXTRA_PASSES:
             raise elf.BadElf("its tables are scattered as no linker would")
@@ -93,12 +99,12 @@ class LibraryReader:
             at += len(chunk)
             if at >= window.end:
                 break
-        return bytes(window.data)
+        return window.read(offset, size) or bytes(size)
 
     def finish(self, wanted_exports: Set[bytes] = frozenset()) -> Library | None:
         """None for an ELF file that no loader would open, such as an object file or a cubin."""
         try:
-            header = elf.read_header(bytes(self._windows[0].data[: elf.HEADER_SIZE]))
+            header = elf.read_header(self._windows[0].read(0, elf.HEADER_SIZE) or b"")
             if not header.machine or not header.is_loadable:
                 if not is_library_name(self._path):
                     return None

@@ -2,8 +2,8 @@
 
 import base64
 import csv
-import io
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from email.message import Message
 from email.parser import HeaderParser
@@ -17,6 +17,7 @@ from jetwheel.wheel.archive import Files, read_small
 
 BUILD_RECORD = "jetwheel-build.json"
 BUILD_RECORD_FORMAT = 1
+_LONGEST_ROW = 1 << 17
 VERSION_LINE = re.compile(rb"""(?m)^(__version__\s*(?::\s*str\s*)?=\s*["'])([^"'\n]*)""")
 
 
@@ -73,15 +74,30 @@ def read_headers(files: Files, name: str) -> Message:
     return HeaderParser().parsestr(read_small(files, name).decode("utf-8-sig", errors="replace"))
 
 
-def parse_record(content: bytes) -> dict[str, tuple[str, str]]:
-    """Each path's hash and size, as written."""
+def record_rows(chunks: Iterable[bytes]) -> Iterator[tuple[str, str, str]]:
+    """RECORD's rows of path, hash and size, read a little at a time."""
     try:
-        rows = csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""))
-        return {path: (digest, size) for path, digest, size in filter(None, rows)}
+        rows = filter(None, csv.reader(_lines(chunks)))
+        yield from ((path, digest, size) for path, digest, size in rows)
     except (csv.Error, ValueError) as error:
-        raise Damaged(
-            f"RECORD cannot be read ({error}).", "Get a wheel that was packed properly."
-        ) from error
+        cure = "Get a wheel that was packed properly."
+        raise Damaged(f"RECORD cannot be read ({error}).", cure) from error
+
+
+def _lines(chunks: Iterable[bytes]) -> Iterator[str]:
+    rest = b""
+    for chunk in chunks:
+        *whole, rest = (rest + chunk).split(b"\n")
+        if len(rest) > _LONGEST_ROW:
+            raise ValueError("a row has no end")
+        yield from (line.decode() + "\n" for line in whole)
+    yield rest.decode()
+
+
+def read_record(files: Files, dist_info: str) -> dict[str, tuple[str, str]]:
+    """Each path's hash and size, as written."""
+    rows = record_rows(files.chunks(f"{dist_info}/RECORD"))
+    return {path: (digest, size) for path, digest, size in rows}
 
 
 def record_hash(algorithm: str, digest: bytes) -> str:

@@ -17,7 +17,7 @@ from jetwheel.errors import Damaged
 from jetwheel.files import flush_to_disk, scratch_file
 from jetwheel.wheel import metadata
 from jetwheel.wheel.archive import Archive, read_small
-from jetwheel.wheel.contents import read_members
+from jetwheel.wheel.members import read_members
 from jetwheel.wheel.metadata import WheelName
 
 _Rows = dict[str, tuple[str, str]]
@@ -94,7 +94,7 @@ class _Copy:
         stem = f"{old.partition('-')[0]}-{name.version}"
         self._info = f"{stem}.dist-info"
         self._folders = {old: self._info, old.removesuffix("dist-info") + "data": f"{stem}.data"}
-        self._old_rows = metadata.parse_record(read_small(archive, f"{old}/RECORD"))
+        self._old_rows = metadata.read_record(archive, old)
         version = str(name.version).encode()
         described = read_small(archive, f"{old}/METADATA")
         self._rewritten = {f"{old}/METADATA": _with_header(described, b"Version", version)}
@@ -135,7 +135,7 @@ class _Copy:
         try:
             with Archive(other) as archive:
                 info = metadata.dist_info_of(archive)
-                same_record = metadata.parse_record(read_small(archive, f"{info}/RECORD")) == rows
+                same_record = metadata.read_record(archive, info) == rows
                 return same_record and not _first_flaw(archive, info)
         except (Damaged, OSError):
             return False

@@ -98,7 +98,11 @@ def test_fatbins_are_found_wherever_the_chunks_end(pieces, step):
     scanner = FatbinScanner(len(content))
     for at in range(0, len(content), step):
         scanner.feed(content[at : at + step])
-    found = [max(code.arch for code in place.fatbin.codes).short for place in scanner.found]
+    found = [
+        max(code.arch for code in place.fatbin.codes).short
+        for place in scanner.found
+        if place.fatbin
+    ]
     assert found == [code.partition("_")[2] for _, code in pieces]
 
 
