@@ -31,6 +31,7 @@ sys.path.insert(0, str(HERE))
 
 import tasks  # noqa: E402
 from jetwheel.adapter import run_tasks  # noqa: E402
+from jetwheel.errors import Failed, Refused  # noqa: E402
 from jetwheel.target.releases import PYTHONS  # noqa: E402
 
 nox.options.default_venv_backend = "uv"
@@ -48,8 +49,9 @@ def run_build(session: nox.Session, *flags: str) -> None:
     flags += ("--env-backend", backend) if backend not in (None, "uv", "none") else ()
     os.chdir(session.invoked_from)
     status = run_tasks(tasks, ["build", *flags, *session.posargs])
-    if status == 1:
-        session.error("the build failed")
+    more_to_run = any(waiting for _, waiting in session._runner.manifest.list_all_sessions())
+    if status == Failed.status or (status == Refused.status and more_to_run):
+        session.error("no wheel was made")
     if status:
         sys.exit(status)  # Nox would turn a refusal or a signal into a plain failure
 

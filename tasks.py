@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -125,13 +125,15 @@ def patch(
     host, recipe = Host(), recipe_named(request.project)
     if source is not None:
         folder = existing_folder(source, "--source")
-        fixes = load_fixes(Workspace.locate(host.environ).patch_folders(recipe.name))
+        workspace = Workspace.locate(host.environ)
+        fixes = load_fixes(workspace.patch_folders(recipe.name))
         situation, notes = situation_of(folder, request, recipe, host)
         building.remarks(notes)
         layout = recipe.wheel_layout if partial else None
-        _report(
-            patching.apply_fixes(folder, fixes, situation, partial_layout=layout, dry=dry), folder
-        )
+        is_ours = folder.parent == workspace.sources and not dry
+        with workspace.tree_named(folder.name).locked() if is_ours else nullcontext():
+            results = patching.apply_fixes(folder, fixes, situation, partial_layout=layout, dry=dry)
+        _report(results, folder)
         return
     planned = _plan(request, host)
     building.remarks(planned.notes)

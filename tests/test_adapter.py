@@ -22,6 +22,11 @@ def test_a_refusal_leaves_nox_with_status_2():
     run(*NOX, "-s", "build-3.8", "--", "--ref", "v2.9.1").expect(2, "does not support Python 3.8")
 
 
+def test_a_refused_session_does_not_take_the_next_one_with_it():
+    flags = ("--ref", "v2.9.1", "--target", "thor", "--dry")
+    run(*NOX, "-s", "build-3.8", "build-3.12", "--", *flags).expect(1, "Plan for pytorch")
+
+
 def test_python_3_10_stays_3_10(jetwheel):
     assert (
         jetwheel("plan", "--python", "3.10", "--target", "orin", "--json").json["python"] == "3.10"

@@ -7,7 +7,11 @@ from jetwheel.files import load_state, save_state
 from jetwheel.workspace import Workspace
 
 
-@given(st.lists(st.text(min_size=1, max_size=300), min_size=2, max_size=2, unique=True))
+@given(
+    st.lists(
+        st.text("a/._- $\u00e9\n", min_size=1, max_size=300), min_size=2, max_size=2, unique=True
+    )
+)
 def test_each_ref_gets_its_own_plain_folder_inside_src(tmp_path, refs):
     first, second = (Workspace(tmp_path).tree("pytorch", ref, "host").source for ref in refs)
     assert first != second

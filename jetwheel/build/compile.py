@@ -19,6 +19,9 @@ from jetwheel.cluster.client import connect
 from jetwheel.errors import Failed, Refused
 from jetwheel.files import fingerprint, remove
 
+# One front end drives both setuptools and scikit-build-core.
+_BUILD_A_WHEEL = ("-m", "build", "--wheel", "--no-isolation", "--skip-dependency-check")
+
 
 @dataclass(frozen=True)
 class Compiled:
@@ -48,9 +51,8 @@ def compile_wheel(
 ) -> Compiled:
     source, folder = plan.tree.source, BuildFolder(plan.tree.build)
     record = build_record(plan, provisions, require_patched_checkout(plan))
-    settings = fingerprint(
-        [record, variables.deciding_variables(plan, provisions), provisions.interpreter.path]
-    )
+    deciding = variables.deciding_variables(plan, provisions)
+    settings = fingerprint([record, deciding, provisions.interpreter.path])
     # Tracked files are read before the build, so that an edit made during it is not missed.
     tracked = edits_in(source, tracked=True)
 
@@ -61,43 +63,21 @@ def compile_wheel(
         say("Nothing has changed since the last compile.")
         return Compiled(wheel, record)
 
-    values = plan.switch_values
-    wanted = tuple(
-        n for n in plan.recipe.guarded_switches if plan.uses_cuda and is_on(values.get(n, ""))
-    )
-    watch = Watch(folder.path, wanted, lambda: folder.mark_configured(settings), on_step)
+    watch = Watch(folder.path, _guarded(plan), lambda: folder.mark_configured(settings), on_step)
     dist = plan.tree.aside / f"dist-{plan.python}"
-    command = (
-        provisions.python,
-        "-m",
-        "build",
-        "--wheel",
-        "--no-isolation",
-        "--skip-dependency-check",
-        "--outdir",
-        dist,
-    )
-    jobs, on_cluster = plan.jobs, {}
-    if plan.cluster:
-        connection = connect(plan.cluster, plan.workspace, plan.tree, plan.host.environ, log)
-        on_cluster = connection.variables
-        jobs += 0 if plan.jobs_are_users else connection.cores
-        say(f"  {connection.remark}")
+    command: process.Command = (provisions.python, *_BUILD_A_WHEEL, "--outdir", dist)
+    jobs, on_cluster = _join_cluster(plan, log, say)
     while True:
-        for remark in folder.begin(settings):
+        for remark in folder.begin(settings, plan.python):
             say(remark)
         remove(dist)
         start = log.path.stat().st_size
         env = variables.compile_variables(plan, provisions, jobs) | on_cluster
-        outcome = process.run(command, cwd=source, env=env, log=log, on_line=watch)
-        if outcome.ok:
+        if process.run(command, cwd=source, env=env, log=log, on_line=watch).ok:
             break
-        explanation = explain_log(log.path, start=start)
-        if explanation.kind != OUT_OF_MEMORY or jobs == 1:
-            raise Failed(
-                f"The build failed.\n{explanation.summary()}",
-                explanation.fix or f"Read {log.path}.",
-            )
+        why = explain_log(log.path, start=start)
+        if why.kind != OUT_OF_MEMORY or jobs == 1:
+            raise Failed(f"The build failed.\n{why.summary()}", why.fix or f"Read {log.path}.")
         jobs = max(jobs // 2, 1)
         say(f"A compiler ran out of memory. Going on with {jobs} job{'s' * (jobs > 1)}.")
 
@@ -107,3 +87,20 @@ def compile_wheel(
         raise Failed(f"The build made {len(wheels)} wheels, not one.", f"Read {log.path}.")
     folder.finish(settings, plan.python, inputs(), wheels[0])
     return Compiled(wheels[0], record)
+
+
+def _guarded(plan: Plan) -> tuple[str, ...]:
+    """The switches that must still be on once CMake has configured."""
+    names = plan.recipe.guarded_switches if plan.uses_cuda else ()
+    return tuple(name for name in names if is_on(plan.switch_values.get(name, "")))
+
+
+def _join_cluster(
+    plan: Plan, log: process.Log, say: Callable[[str], None]
+) -> tuple[int, dict[str, str]]:
+    """The job count and the further variables, with or without a cluster."""
+    if not plan.cluster:
+        return plan.jobs, {}
+    connection = connect(plan.cluster, plan.workspace, plan.tree, plan.host.environ, log)
+    say(f"  {connection.remark}")
+    return plan.jobs + (0 if plan.jobs_are_users else connection.cores), connection.variables

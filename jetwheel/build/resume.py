@@ -33,7 +33,7 @@ class BuildFolder:
         fresh = built.get("inputs") == inputs and Path(built["file"]).is_file()
         return Path(built["file"]) if fresh else None
 
-    def begin(self, settings: str) -> list[str]:
+    def begin(self, settings: str, python: str) -> list[str]:
         """Make the folder safe to build in. Returns what was done, for the user."""
         state, remarks = self._load(), []
         if state.get("running") is not None:
@@ -56,7 +56,8 @@ class BuildFolder:
         for pattern in ("bdist.*", "lib.*", "temp.*"):
             for staging in self.path.glob(pattern):
                 remove(staging)
-        self._update(running=_boot())
+        others = {key: built for key, built in state.get("wheels", {}).items() if key != python}
+        self._update(running=_boot(), wheels=others)
         return remarks
 
     def mark_configured(self, settings: str) -> None:

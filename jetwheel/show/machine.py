@@ -64,4 +64,5 @@ def diagnosis(found: Diagnosis, *, json: bool) -> None:
         console.say(f"note: {note}")
     for lack in found.lacks:
         console.say(f"missing: {lack.what}" + (f" ({lack.advice})" if lack.advice else ""))
-    console.say(f"fix: {line}" if line else "" if found.lacks else "Nothing is missing.")
+    if line or not found.lacks:
+        console.say(f"fix: {line}" if line else "Nothing is missing.")

@@ -13,7 +13,11 @@ from jetwheel.wheel.restamp import Stamped
 
 def verify_built(plan: Plan, wheel: Path) -> Verdict:
     """Judge a new wheel on its target, for the architectures that were asked for."""
-    platform = host_platform(plan.host, plan.mix.archs)
+    # A toolkit that the loader does not know is this machine's flaw, and no reason to reject.
+    homes = [plan.toolkit.home] if plan.toolkit else []
+    homes += [Path(root)] if (root := plan.switch_values.get("CUDNN_ROOT")) else []
+    folders = [home / name for home in homes for name in ("lib", "lib64", "extras/CUPTI/lib64")]
+    platform = host_platform(plan.host, plan.mix.archs, folders)
     if not plan.target.is_host:
         platform = replace(board_platform(plan.target), gpus=platform.gpus)
     verdict = judge([wheel], Question(platform, plan.python, plan.version))[0].verdict

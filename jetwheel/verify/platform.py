@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -50,17 +50,14 @@ def board_platform(target: Target) -> Platform:
     )
 
 
-def host_platform(host: Host, archs: tuple[Arch, ...]) -> Platform:
-    """This machine. `archs` stands for its GPU if it has none, or if a build was made for those."""
-    libraries = _loader_libraries(host)
+def host_platform(host: Host, archs: tuple[Arch, ...], folders: Sequence[Path] = ()) -> Platform:
+    """This machine, with `archs` for its GPU, and with the libraries in `folders` too."""
+    libraries = _loader_libraries(host, folders)
     versions = {}
-    if glibc := re.search(
-        r"[0-9]+\.[0-9]+",
-        os.confstr("CS_GNU_LIBC_VERSION") or ""
-        if "CS_GNU_LIBC_VERSION" in os.confstr_names
-        else "",
-    ):
-        versions["GLIBC"] = Version(glibc[0])
+    if "CS_GNU_LIBC_VERSION" in os.confstr_names:
+        versions["GLIBC"] = Version(
+            re.findall(r"[0-9]+\.[0-9]+", str(os.confstr("CS_GNU_LIBC_VERSION")))[0]
+        )
     if runtime := libraries.get("libstdc++.so.6"):
         for family, number in re.findall(
             rb"\0(GLIBCXX|CXXABI)_([0-9]+(?:\.[0-9]+)+)(?=\0)", runtime.read_bytes()
@@ -72,12 +69,9 @@ def host_platform(host: Host, archs: tuple[Arch, ...]) -> Platform:
     return Platform("this machine", host.machine, gpus, gpu_name, host.jetpack, versions, libraries)
 
 
-def _loader_libraries(host: Host) -> dict[str, Path]:
+def _loader_libraries(host: Host, folders: Sequence[Path]) -> dict[str, Path]:
     cache = process.output_of((host.program("ldconfig") or "/sbin/ldconfig", "-p")) or ""
-    found = {
-        name: Path(path)
-        for name, path in reversed(re.findall(r"(\S+) \(.*(?:64).*\) => (.+)", cache))
-    }
-    for folder in reversed(list(filter(None, host.environ.get("LD_LIBRARY_PATH", "").split(":")))):
-        found |= {path.name: path for path in Path(folder).glob("*.so*")}
-    return {name: path for name, path in found.items() if path.is_file()}
+    cached = [Path(path) for path in re.findall(r"\(.*64.*\) => (.+)", cache)]
+    first = map(Path, filter(None, host.environ.get("LD_LIBRARY_PATH", "").split(":")))
+    listed = [path for folder in (*first, *folders) for path in folder.glob("*.so*")]
+    return {path.name: path for path in reversed([*listed, *cached]) if path.is_file()}

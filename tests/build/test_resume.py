@@ -14,8 +14,16 @@ def test_after_a_reboot_the_newest_outputs_are_not_trusted(tmp_path):
     )
     os.utime(tmp_path / "old.o", (0, 0))
     save_state(tmp_path / "jetwheel.json", 1, {"running": "an earlier boot", "configured": "same"})
-    assert "2 doubtful files" in BuildFolder(tmp_path).begin("same")[0]
+    assert "2 doubtful files" in BuildFolder(tmp_path).begin("same", "3.12")[0]
     assert {path.name for path in tmp_path.glob("*.[oh]")} == {"old.o"}
+
+
+def test_a_wheel_from_a_run_that_was_killed_is_not_taken_for_the_earlier_one(tmp_path):
+    folder, wheel = BuildFolder(tmp_path), write_files(tmp_path, {"a.whl": ""}) / "a.whl"
+    folder.finish("old", "3.12", "old inputs", wheel)
+    assert folder.wheel_built_from("3.12", "old inputs") == wheel
+    folder.begin("new", "3.12")
+    assert folder.wheel_built_from("3.12", "old inputs") is None
 
 
 def test_plain_progress_is_periodic_and_goes_by_the_recent_pace(capsys):

@@ -1,12 +1,16 @@
 """Verdicts on real wheels from PyPI. The `large` ones are 2.6 GB together."""
 
+import shutil
+import subprocess
 import zipfile
 
+import filelock
 import pytest
 
 from jetwheel.target.jetpack import board_targets
 from jetwheel.verify.judge import Question, findings_on, judge
 from jetwheel.verify.platform import board_platform
+from tests.support import need
 from tests.support.binaries import listed_by_cuobjdump, listed_by_us
 from tests.support.downloads import public_wheel
 from tests.support.wheels import failed_checks
@@ -16,6 +20,17 @@ pytestmark = pytest.mark.public
 TARGETS = ("thor-jp7.0", "orin-jp6.2", "orin-jp7.2")
 X86, CPU = ("machine",) * 3, ("gpu-code",) * 3
 CUDA_13_0, CUDA_13_2 = ("", "gpu-code", "sm_80"), ("CUDA minor", "gpu-code", "sm_80")
+
+
+def older_cuobjdump(downloads):
+    prefix = downloads / "cuobjdump-12.9"
+    with filelock.FileLock(downloads / ".cuobjdump-12.9.lock"):
+        if not (prefix / "bin/cuobjdump").exists():
+            create = [need(shutil.which("micromamba"), "micromamba"), "create", "-qy", "-p", prefix]
+            subprocess.run(
+                [*create, "-c", "conda-forge", "--no-deps", "cuda-cuobjdump=12.9"], check=True
+            )
+    return prefix / "bin/cuobjdump"
 
 
 def large(*values):
@@ -46,7 +61,11 @@ def test_verdicts_and_architectures(downloads, cuobjdump, tmp_path, name, versio
     with zipfile.ZipFile(wheel) as archive:
         for library in (library for library in judged.contents.libraries if library.fatbins):
             unpacked = tmp_path / archive.extract(library.path, tmp_path)
-            assert listed_by_us(library) == listed_by_cuobjdump(cuobjdump, unpacked), library.path
+            try:
+                expected = listed_by_cuobjdump(cuobjdump, unpacked)
+            except subprocess.CalledProcessError:  # it aborts on some CUDA 12.1 libraries
+                expected = listed_by_cuobjdump(older_cuobjdump(downloads), unpacked)
+            assert listed_by_us(library) == expected, library.path
             unpacked.unlink()
 
 

@@ -43,7 +43,7 @@ def flags_from_cmake(cmake, tree):
     answer = subprocess.run(
         [cmake, f"-DMODULE={module}", "-P", script], capture_output=True, text=True
     )
-    return set(re.findall(r"code=(\w+)", answer.stderr)) if answer.returncode == 0 else None
+    return set(re.findall(r",code=(\w+)", answer.stderr)) if answer.returncode == 0 else None
 
 
 def flags_from_extensions(tree):
@@ -58,7 +58,7 @@ def flags_from_extensions(tree):
     exec("from typing import *; import collections", names)
     exec(compile(module, "cpp_extension.py", "exec"), names)
     try:
-        return set(re.findall(r"code=(\w+)", " ".join(names["_get_cuda_arch_flags"]())))
+        return set(re.findall(r",code=(\w+)", " ".join(names["_get_cuda_arch_flags"]())))
     except ValueError:
         return None
 

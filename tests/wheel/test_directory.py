@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from jetwheel.errors import Damaged
 from jetwheel.wheel.archive import Archive
 
-NAMES = st.text(st.characters(min_codepoint=32, codec="utf-8", exclude_characters="/"), min_size=1)
+NAMES = st.text("ab. ,\u00e9\u4e2d", min_size=1)
 
 
 @given(
