@@ -34,6 +34,7 @@ from jetwheel.adapter import run_tasks  # noqa: E402
 from jetwheel.errors import Failed, Refused  # noqa: E402
 from jetwheel.target.releases import PYTHONS  # noqa: E402
 
+nox.needs_version = ">=2025.2.9"
 nox.options.default_venv_backend = "uv"
 nox.options.error_on_missing_interpreters = True
 

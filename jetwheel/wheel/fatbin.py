@@ -18,6 +18,8 @@ _PTX, _SASS = 1, 2
 _SUFFIX_A, _SUFFIX_F, _LZ4, _ZSTD = 0x100000, 0x200000, 0x2000, 0x8000
 # A fatbin with no kernel is tiny, so only tiny ones are looked into.
 _TINY, _TINY_UNPACKED = 1 << 13, 1 << 17
+# Far more than any real library takes, so that a crafted one cannot take for ever.
+_MOST_STEPS = 500_000
 
 
 @dataclass(frozen=True)
@@ -80,18 +82,26 @@ class FatbinScanner:
     def __init__(self, file_size: int) -> None:
         self.found: list[Found] = []
         self._file_size = file_size
-        self._fed = 0
+        self._fed = self._steps = 0
         self._carry = b""
         self._position = 0
         self._open: tuple[int, int] | None = None
         self._codes: set[Code] = set()
         self._has_kernels: bool | None = None
 
+    @property
+    def gave_up(self) -> bool:
+        return self._steps > _MOST_STEPS
+
     def feed(self, chunk: bytes) -> None:
         data = self._carry + chunk if self._carry else chunk
         self._fed += len(chunk)
         base = self._fed - len(data)
         while self._position < self._fed:
+            self._steps += 1
+            if self.gave_up:
+                self._position = self._fed
+                break
             step = self._read_entry if self._open else self._find_header
             if not step(data, base):
                 break

@@ -116,6 +116,8 @@ class LibraryReader:
             return Library(self._path, damage=str(error))
 
     def _describe(self, file: elf.Elf, wanted_exports: Set[bytes]) -> Library:
+        if self._fatbins.gave_up:
+            raise elf.BadElf("it has implausibly many fatbin headers")
         imports = list(file.symbols(defined=False))
         exports = file.symbols(defined=True) if wanted_exports else ()
         return Library(

@@ -40,6 +40,7 @@ GOOD = fatbin("sm_110")
     [
         (lambda: library(GOOD)[:5000], "cut off"),
         (lambda: library(GOOD)[:30], "cut off"),
+        (lambda: library(GOOD) + GOOD[:4] * 600_000, "implausibly many"),
         (lambda: bytes(4096), "not an ELF file"),
         (lambda: b"version https://git-lfs.github.com/spec/v1\n", "LFS pointer"),
         (lambda: library(GOOD, b"XXXX" + GOOD[4:], GOOD), "fatbin"),
