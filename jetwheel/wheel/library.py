@@ -12,8 +12,12 @@ from jetwheel.wheel.fatbin import Fatbin, FatbinScanner, Found
 
 # Linkers put the symbol tables first and the section headers last; patchelf moves tables to the
 # end. These windows cover both in every public torch wheel. Anything else costs a second pass.
-_HEAD, _BEFORE_HEADERS, _LONGEST_TAIL = 16 << 20, 4 << 20, 40 << 20
+_SHORTEST_HEAD, _LONGEST_HEAD = 4 << 20, 16 << 20
+_BEFORE_HEADERS, _LONGEST_TAIL = 4 << 20, 40 << 20
+# Half of a torch wheel. These are searched, in a second pass, only if they have the section.
+_SELDOM_HAS_FATBINS = re.compile(r"/lib(torch_cpu|torch_python|openblas|arm_compute|nvpl)[^/]*$")
 _MOST_EXTRA_PASSES = 8
+_FATBINS = b".nv_fatbin"
 _LONGEST_PADDING = 256  # aarch64 builds align each fatbin to this
 _TORCH_SYMBOL = re.compile(
     rb"_Z(?:T[ISVHW])?N[KRO]*(?:2at|3c10|4c10d|5torch|6caffe2)|aoti_torch_|torch_|_Z[0-9]+THP|THP"
@@ -62,17 +66,18 @@ class LibraryReader:
 
     def __init__(self, path: str, size: int, reread: Callable[[], Iterator[bytes]]) -> None:
         self._path, self._size, self._reread = path, size, reread
-        self._windows = [_Window(0, _HEAD)]
-        self._fatbins = FatbinScanner(size)
+        self._windows = [_Window(0, min(max(size // 16, _SHORTEST_HEAD), _LONGEST_HEAD))]
+        self._fatbins = None if _SELDOM_HAS_FATBINS.search(path) else FatbinScanner(size)
         self._fed = 0
         self.extra_passes = 0
 
     def feed(self, chunk: bytes) -> None:
-        if not self._fed and self._size > _HEAD and len(chunk) >= elf.HEADER_SIZE:
+        if not self._fed and self._size > _SHORTEST_HEAD and len(chunk) >= elf.HEADER_SIZE:
             self._choose_windows(chunk)
         for window in self._windows:
             window.take(chunk, self._fed)
-        self._fatbins.feed(chunk)
+        if self._fatbins:
+            self._fatbins.feed(chunk)
         self._fed += len(chunk)
 
     def _choose_windows(self, first_chunk: bytes) -> None:
@@ -115,9 +120,16 @@ class LibraryReader:
         except elf.BadElf as error:
             return Library(self._path, damage=str(error))
 
-    def _describe(self, file: elf.Elf, wanted_exports: Set[bytes]) -> Library:
-        if self._fatbins.gave_up:
+    def _found_fatbins(self, sections: list[elf.Section]) -> list[Found]:
+        scanner = self._fatbins or FatbinScanner(self._size)
+        if not self._fatbins and (not sections or any(s.name == _FATBINS for s in sections)):
+            for chunk in self._reread():
+                scanner.feed(chunk)
+        if scanner.gave_up:
             raise elf.BadElf("it has implausibly many fatbin headers")
+        return scanner.found
+
+    def _describe(self, file: elf.Elf, wanted_exports: Set[bytes]) -> Library:
         imports = list(file.symbols(defined=False))
         exports = file.symbols(defined=True) if wanted_exports else ()
         return Library(
@@ -131,7 +143,7 @@ class LibraryReader:
             cusolver_imports=frozenset(name for name in imports if name.startswith(b"cusolver")),
             exports=frozenset(name for name in exports if name in wanted_exports),
             has_distributed=b"4c10d8TCPStore" in file.strings,
-            fatbins=_loaded_fatbins(self._fatbins.found, file.sections),
+            fatbins=_loaded_fatbins(self._found_fatbins(file.sections), file.sections),
         )
 
 
@@ -145,7 +157,7 @@ def _loaded_fatbins(found: list[Found], sections: list[elf.Section]) -> Counter[
         return Counter(place.fatbin for place in found if place.fatbin)
     fatbins: Counter[Fatbin] = Counter()
     for section in sections:
-        if section.name == b".nv_fatbin":
+        if section.name == _FATBINS:
             covered, end = section.offset, section.offset + section.size
             for place in found:
                 if section.offset <= place.start < end:

@@ -55,6 +55,13 @@ def test_link_inputs_and_optional_kernels_count_neither_way(verify, tmp_path, se
     ) == {"gpu-code"}
 
 
+def test_a_library_that_seldom_has_gpu_code_is_judged_when_it_does(verify, tmp_path):
+    wheel = torch_wheel(
+        tmp_path, "sm_110", files={"torch/lib/libtorch_cpu.so": library(fatbin("sm_90"))}
+    )
+    assert "libtorch_cpu.so" in findings(verify(wheel), "error")[0]["message"]
+
+
 def test_only_the_library_for_the_targets_cuda_is_judged(verify, tmp_path):
     files = {
         "bnb/libbnb_cuda126.so": library(fatbin("sm_90"), needs=("libcudart.so.12",)),

@@ -80,7 +80,8 @@ def test_tables_outside_the_kept_windows_cost_a_pass_but_read_the_same(monkeypat
     content = library(fatbin("sm_87"), needs=("libcudart.so.12",))
     expected, passes = read(content)
     assert passes == 0
-    monkeypatch.setattr(reading, "_HEAD", 64)
+    monkeypatch.setattr(reading, "_SHORTEST_HEAD", 64)
+    monkeypatch.setattr(reading, "_LONGEST_HEAD", 64)
     monkeypatch.setattr(reading, "_BEFORE_HEADERS", 0)
     found, passes = read(content, step=100)
     assert found == expected and passes > 0
