@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated
 
 from jetwheel.adapter import task
+from jetwheel.addresses import Address
 from jetwheel.build import checkout, cleaning, patching, preflight, versioning
 from jetwheel.build.compile import compile_wheel, require_patched_checkout
 from jetwheel.build.explain import explain_log
@@ -18,11 +19,13 @@ from jetwheel.build.plan import ALL_PYTHONS, Plan, make_plan, release_and_python
 from jetwheel.build.provision import provision
 from jetwheel.build.settings import Request, given
 from jetwheel.cluster import serving
+from jetwheel.deliver import installing, pinning, publishing
+from jetwheel.deliver.serving import DEFAULT_PORT, open_server
 from jetwheel.errors import Damaged, Failed, Refused, already_reported, from_os_error
 from jetwheel.files import existing_file, existing_folder, local_path
 from jetwheel.process import Log
 from jetwheel.recipes import recipe_named
-from jetwheel.show import building, console, machine, verdicts
+from jetwheel.show import building, console, delivery, machine, verdicts
 from jetwheel.show.building import Attempt
 from jetwheel.show.console import say
 from jetwheel.show.progress import progress
@@ -30,10 +33,14 @@ from jetwheel.target.doctor import examine
 from jetwheel.target.host import Host
 from jetwheel.target.releases import PYTHONS
 from jetwheel.verify import acceptance, verification
+from jetwheel.verify.findings import Verdict
+from jetwheel.wheel.installed import find_environment
 from jetwheel.wheel.restamp import Stamped, restamp
 from jetwheel.workspace import Workspace
 
 Json = Annotated[bool, "Write one JSON object, for scripts."]
+Arch = Annotated[str | None, "Stands for this machine's GPU [TORCH_CUDA_ARCH_LIST]."]
+Listen = Annotated[str | None, "The IP address and port to serve on. Default: loopback."]
 Update = Annotated[bool, "Move a branch to its newest commit."]
 
 
@@ -187,10 +194,59 @@ def verify(flags: verification.Verification, json: Json = False, dry: bool = Fal
     """Say in seconds whether any wheel will work on a board, and how to cure each problem."""
     if dry:
         flags = verification.without_running(flags)
-    found = verification.verify(flags, Host(), console.aside if json else say)
-    verdicts.verdicts(found, json=json)
-    if not all(verdict.ok for verdict in found):
-        raise already_reported()
+    _report_verdicts(verification.verify(flags, Host(), console.aside if json else say), json)
+
+
+@task
+def install(
+    python: Annotated[str, "The environment: its python, or its folder."],
+    wheel: Annotated[list[str] | None, "Choose among these, not those in wheels/."] = None,
+    target: Annotated[str | None, "The board that they must fit. Default: this machine."] = None,
+    arch: Arch = None,
+    undo: Annotated[bool, "Remove the pins. The packages stay."] = False,
+    dry: bool = False,
+) -> None:
+    """Install the torch set that fits into an environment, check it, and pin it there."""
+    host = Host()
+    environment = find_environment(python, host.environ)
+    installing.require_own_environment(environment)
+    if undo:
+        changed = [] if dry else pinning.unpin(environment.prefix)
+        say(f"Changed: {', '.join(map(str, changed)) or 'nothing'}.")
+        return
+    chosen = installing.choose_set(host, environment, wheel, target, arch)
+    building.remarks(chosen.remarks)
+    if dry:
+        say(f"Would install and pin {', '.join(map(str, chosen.wheels))}.")
+        return
+    changed = installing.install_set(chosen, environment, host)
+    delivery.installed(chosen, environment, changed, host.environ)
+    _report_verdicts(installing.check_installed(chosen, environment, host))
+
+
+@task
+def index(
+    target: Annotated[str | None, "Only for this target. Default: every board."] = None,
+    arch: Arch = None,
+    serve: Annotated[bool, "Then serve it until stopped."] = False,
+    listen: Listen = None,
+    dry: bool = False,
+) -> None:
+    """Write a package index for each board, of the wheels that pass `verify` for it."""
+    host, address = Host(), Address.parse(listen, DEFAULT_PORT)
+    workspace = Workspace.locate(host.environ)
+    platforms, remark = publishing.platforms_for(host, target, arch)
+    building.remarks([remark] if remark else [])
+    root = publishing.index_root(workspace)
+    if dry:
+        say(f"Would write indexes for {', '.join(platforms)} into {root}.")
+        return
+    published = publishing.publish(workspace, platforms)
+    delivery.published(published)
+    if serve:
+        with open_server(root, address) as server:
+            delivery.how_to_use(published.indexes, address)
+            server.serve_forever()
 
 
 @task
@@ -219,7 +275,7 @@ def clean(
 @task
 def cluster(
     role: Annotated[str, "scheduler (one per cluster) or worker (one per machine, as root)."],
-    listen: Annotated[str | None, "The IP address and port to serve on. Default: loopback."] = None,
+    listen: Listen = None,
     scheduler: Annotated[str | None, "For a worker: the scheduler's address."] = None,
     dry: bool = False,
 ) -> None:
@@ -281,6 +337,12 @@ def _patch(planned: Plan) -> None:
 def _report(results: list[patching.FixResult], source: Path) -> None:
     building.fixes(results)
     patching.raise_if_failed(results, source)
+
+
+def _report_verdicts(found: list[Verdict], json: bool = False) -> None:
+    verdicts.verdicts(found, json=json)
+    if not all(verdict.ok for verdict in found):
+        raise already_reported()
 
 
 def _compile_and_stamp(planned: Plan, log: Log) -> Stamped:

@@ -26,6 +26,7 @@ from jetwheel.errors import Failed, Refused, Stopped, from_os_error
 from jetwheel.show import console
 
 P = ParamSpec("P")
+_REPEATABLE = ("--set", "--wheel", "--remove")
 
 
 class _ManyValues(Argument):
@@ -106,7 +107,7 @@ class TypedTask(Task, Generic[P]):  # type: ignore[type-arg]
             with process.stoppable():
                 self(**self._arguments_from(flags, dry))
         except Stopped as stop:
-            console.aside("Stopped. Run the same command to go on from here.")
+            console.aside("Stopped. The same command goes on from here.")
             raise Exit(code=stop.status) from None
         except BrokenPipeError:
             os.dup2(
@@ -131,9 +132,11 @@ class _Program(Program):
         try:
             super().parse_tasks()
         except ParseError as error:
-            raise Exit(
-                f"error: {error}\nfix: `jetwheel --help TASK` lists a task's flags.", Refused.status
-            ) from None
+            flags = [word.partition("=")[0] for word in self.core.unparsed if word.startswith("--")]
+            twice = [flag for flag in flags if flags.count(flag) > 1 and flag not in _REPEATABLE]
+            cause = f"{twice[0]} is given twice (a Nox session may set it too)." if twice else error
+            message = f"error: {cause}\nfix: `invoke --help TASK` lists a task's flags."
+            raise Exit(message, Refused.status) from None
 
 
 def run_tasks(tasks: ModuleType, arguments: Sequence[str]) -> int:

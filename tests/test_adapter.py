@@ -44,6 +44,7 @@ def test_a_refusal_under_json_is_one_object(jetwheel):
         (["explain"], "needs --log"),
         (["version-override", "--version", "1.0"], "needs --wheel"),
         (["plan", "--nope"], "--nope"),
+        (["plan", "--python", "3.12", "--python", "3.11"], "--python is given twice"),
     ],
 )
 def test_missing_and_unknown_flags_are_refused(jetwheel, arguments, phrase):

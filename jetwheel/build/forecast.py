@@ -22,13 +22,18 @@ def forecast(plan: Plan) -> Forecast:
     obstacles = [
         f"Not buildable here yet: {found.cause} {found.cure}" for found in preflight.obstacles(plan)
     ]
-    misfits = [
+    risks = [
         f"{r.fix.name} does not fit the checkout: {r.detail}."
         for r in fixes
         if r.status is Status.FAILED
     ]
+    if " " in str(plan.tree.source) and not plan.recipe.needs_only_nvcc:
+        risks.append(
+            f"The workspace's path has a space, and {plan.recipe.name} has not been built under "
+            "such a path. Set JETWHEEL_HOME to one without."
+        )
     return Forecast(
         fixes,
         [*plan.notes, *obstacles, *preflight.missing_extras(plan)],
-        [*plan.warnings, *misfits, *preflight.unknown_switches(plan)],
+        [*plan.warnings, *risks, *preflight.unknown_switches(plan)],
     )

@@ -29,7 +29,7 @@ def install(
     if not (outcome := process.run(command, env=environ, log=log)).ok:
         raise Failed(
             f"Could not install {', '.join(requirements)}:\n{outcome.last_words(6)}",
-            "Check the network and your package index settings, then run the same command.",
+            "Check the network, then run the same command. For a mirror, set UV_DEFAULT_INDEX.",
         )
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jetwheel import process
+from jetwheel.addresses import Address
 from jetwheel.cluster import settings
 from jetwheel.errors import Failed, Refused
 from jetwheel.target.host import Host
@@ -16,8 +17,7 @@ from jetwheel.workspace import Workspace
 @dataclass(frozen=True)
 class Service:
     role: str
-    listen: str
-    on_loopback: bool
+    listen: Address
     scheduler: str
 
 
@@ -25,18 +25,18 @@ def describe(role: str, listen: str | None, scheduler: str | None) -> Service:
     ports = {"scheduler": settings.SCHEDULER_PORT, "worker": settings.WORKER_PORT}
     if role not in ports:
         raise Refused(f"{role!r} is not a role.", "Give --role scheduler or --role worker.")
-    address, on_loopback = settings.listen_address(listen or "127.0.0.1", ports[role])
-    if role == "worker" and address.startswith(("0.0.0.0:", "[::]:")):
+    address = Address.parse(listen, ports[role])
+    if role == "worker" and address.ip.is_unspecified:
         raise Refused(
             "A worker tells builds its address, so that must be a real one.",
             "Give --listen this machine's own IP address.",
         )
-    return Service(role, address, on_loopback, settings.scheduler_url(scheduler or "127.0.0.1"))
+    return Service(role, address, settings.scheduler_url(scheduler or "127.0.0.1"))
 
 
 def serve(service: Service, host: Host, say: Callable[[str], None]) -> None:
     workspace = Workspace.locate(host.environ)
-    folder = workspace.cache / "cluster" / f"{service.role}-{service.listen.rpartition(':')[2]}"
+    folder = workspace.cache / "cluster" / f"{service.role}-{service.listen.port}"
     is_worker = service.role == "worker"
     own = _worker_config(service, host, folder) if is_worker else {}
     token = settings.find_token(workspace, host.environ, create=not is_worker)
@@ -49,7 +49,7 @@ def serve(service: Service, host: Host, say: Callable[[str], None]) -> None:
             "client_auth": {"type": "token", "token": settings.derived(token, "client")},
         }
     config = folder / "config.json"
-    settings.write_private(config, json.dumps({"public_addr": service.listen, **own}))
+    settings.write_private(config, json.dumps({"public_addr": str(service.listen), **own}))
 
     log = workspace.new_log(f"cluster-{service.role}")
     program = settings.provide_sccache(workspace, host.environ, log) / "sccache-dist"
@@ -70,7 +70,7 @@ def serve(service: Service, host: Host, say: Callable[[str], None]) -> None:
             f"Build with --cluster {service.listen}. On other machines set "
             f"{settings.TOKEN_VARIABLE} to {source}."
         )
-    if not service.on_loopback:
+    if not service.listen.ip.is_loopback:
         say(
             "warning: The token crosses the network in the clear, and lets its holder run "
             "programs on workers. Use a network that you trust."

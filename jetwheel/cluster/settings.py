@@ -1,7 +1,6 @@
 """A cluster's addresses, its token, and the sccache programs."""
 
 import hmac
-import ipaddress
 import os
 import re
 import secrets
@@ -37,22 +36,6 @@ def scheduler_url(text: str) -> str:
         )
     host = f"[{parts.hostname}]" if ":" in str(parts.hostname) else parts.hostname
     return f"{parts.scheme}://{host}{f':{port}' if port else ''}"
-
-
-def listen_address(text: str, default_port: int) -> tuple[str, bool]:
-    """IP:PORT as sccache-dist wants it, and whether that is on loopback."""
-    try:
-        parts = urlsplit(f"//{text}")
-        address = ipaddress.ip_address(parts.hostname or "")
-        port = parts.port or default_port
-    except ValueError:
-        raise Refused(
-            f"{text!r} is not an IP address.",
-            f"Give one of this machine's, as 127.0.0.1:{default_port}.",
-        ) from None
-    return (
-        f"[{address}]:{port}" if address.version == 6 else f"{address}:{port}"
-    ), address.is_loopback
 
 
 def token_file(workspace: Workspace) -> Path:

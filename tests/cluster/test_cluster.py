@@ -2,20 +2,13 @@
 
 import os
 import shutil
-import socket
 from contextlib import suppress
 
 import psutil
 import pytest
 
 from tests.support import need
-from tests.support.command import INVOKE, finish, start, wait_until
-
-
-def free_address():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+from tests.support.command import INVOKE, finish, free_address, start, wait_until
 
 
 def logged(home, title):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -79,3 +80,9 @@ def wait_until(condition, seconds=180):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.1)
     return answer
+
+
+def free_address():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"

@@ -1,0 +1,1 @@
+"""Getting finished wheels into environments, and keeping them there."""

@@ -1,0 +1,138 @@
+"""Chooses a torch and companions that fit a board and each other, and installs them."""
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from jetwheel import process
+from jetwheel.build import installer
+from jetwheel.deliver import pinning
+from jetwheel.errors import Refused
+from jetwheel.target.host import Host
+from jetwheel.verify import symbols
+from jetwheel.verify.findings import Verdict, errors_among
+from jetwheel.verify.judge import Judged, Question, judge
+from jetwheel.verify.platform import Platform
+from jetwheel.verify.request import TORCH_SET, choose_platform, find_wheels, installed_packages
+from jetwheel.verify.running import Prober
+from jetwheel.wheel.installed import Environment
+from jetwheel.wheel.metadata import WheelName
+from jetwheel.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class WheelSet:
+    wheels: list[Path]
+    pins: list[str]
+    platform: Platform
+    remarks: list[str]
+
+
+def require_own_environment(environment: Environment) -> None:
+    is_system = str(environment.prefix) in ("/usr", "/")
+    if not environment.is_virtual and (environment.is_managed or is_system):
+        raise Refused(
+            f"{environment.python} is a system Python, which its distribution manages.",
+            f"Make an environment with `{environment.python} -m venv DIR`, and give --python DIR.",
+        )
+
+
+def choose_set(
+    host: Host,
+    environment: Environment,
+    given: Sequence[str] | None,
+    target: str | None,
+    arch: str | None,
+) -> WheelSet:
+    platform, remark = choose_platform(host, target, arch)
+    if not platform:
+        raise Refused(
+            "No GPU was found, so nothing says which wheels fit.", "Give --target or --arch."
+        )
+    if platform.machine != host.machine:
+        raise Refused(
+            f"Wheels for {platform.name} cannot be installed on {host.machine}.",
+            "Run this on the board.",
+        )
+    folder = Workspace.locate(host.environ).wheels_for(environment.version)
+    paths = find_wheels(given) if given else sorted(folder.glob("torch*.whl"))
+    judged = judge(paths, Question(platform, environment.version))
+    torches = _newest_first(judged, "torch")
+    if not torches:
+        why = [
+            f"{one.path.name}: {errors_among(one.verdict.findings)[0].message}"
+            for one in judged
+            if not one.verdict.ok
+        ]
+        raise Refused(
+            "\n".join(
+                [f"No torch wheel fits {platform.name} with Python {environment.version}.", *why]
+            ),
+            f"Build one with `nox -s build-{environment.version}`, or give --wheel.",
+        )
+    chosen, remarks = torches[:1], [remark] if remark else []
+    for project in TORCH_SET[1:]:
+        matching = [one for one in _newest_first(judged, project) if _belongs_to(one, torches[0])]
+        chosen += matching[:1]
+        if not matching and (
+            environment.dist_info(project) or any(path.name.startswith(project) for path in paths)
+        ):
+            remarks.append(f"No {project} wheel here fits this torch, so none is installed.")
+    names = [WheelName.parse(one.path.name) for one in chosen]
+    pins = [
+        f"{name.project}=={one.contents.metadata_version}"
+        for name, one in zip(names, chosen, strict=True)
+        if one.contents
+    ]
+    return WheelSet([one.path.resolve() for one in chosen], pins, platform, remarks)
+
+
+def _newest_first(judged: Sequence[Judged], project: str) -> list[Judged]:
+    def age(one: Judged) -> tuple[Version, int]:
+        name = WheelName.parse(one.path.name)
+        return name.version, int(re.split("[^0-9]", name.build_tag or "0")[0])
+
+    sound = [
+        one for one in judged if one.verdict.ok and one.contents and one.contents.project == project
+    ]
+    return sorted(sound, key=age, reverse=True)
+
+
+def _belongs_to(companion: Judged, torch: Judged) -> bool:
+    assert companion.contents and torch.contents
+    return not any(symbols.check_against_torch(companion.contents, torch.contents))
+
+
+def install_set(chosen: WheelSet, environment: Environment, host: Host) -> list[Path]:
+    """Install and pin. Returns the files that were changed, besides the packages' own."""
+    # The last pins are about to be replaced, and would stand in the way.
+    ours = pinning.constraints_file(environment.prefix).as_uri()
+    environ = dict(host.environ)
+    if others := [part for part in environ.pop("UV_CONSTRAINT", "").split() if part != ours]:
+        environ["UV_CONSTRAINT"] = " ".join(others)
+    again = [f"--reinstall-package={pin.partition('==')[0]}" for pin in chosen.pins]
+    # torch does not declare NumPy, but warns at every import without it.
+    installer.install(
+        [*map(str, chosen.wheels), "numpy"], ("--python", environment.python, *again), environ
+    )
+    return pinning.pin(environment.prefix, chosen.pins, _pip_constraints(environment, host))
+
+
+def _pip_constraints(environment: Environment, host: Host) -> list[str]:
+    listing = process.output_of(
+        (environment.python, "-m", "pip", "config", "list"), env=host.environ
+    )
+    values = dict(re.findall(r"(?m)^(install|global)\.constraint=(.*)$", listing or ""))
+    return str(ast.literal_eval(values.get("install") or values.get("global") or "''")).split()
+
+
+def check_installed(chosen: WheelSet, environment: Environment, host: Host) -> list[Verdict]:
+    platform = replace(chosen.platform, installed=environment.projects())
+    judged = judge(installed_packages(environment), Question(platform, environment.version))
+    prober = Prober(host.environ, bool(host.gpus))
+    judged[0].verdict.findings += prober.in_environment(environment.python, ["torch"])
+    return [one.verdict for one in judged]

@@ -1,0 +1,59 @@
+"""What `index` and `install` print."""
+
+import shlex
+import socket
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from jetwheel.addresses import Address
+from jetwheel.deliver.index import Index
+from jetwheel.deliver.installing import WheelSet
+from jetwheel.deliver.publishing import Published
+from jetwheel.show.console import say, table
+from jetwheel.wheel.installed import Environment
+
+
+def published(result: Published) -> None:
+    table(
+        ((index.target, f"{len(index.offered)} wheels", index.folder) for index in result.indexes),
+        indent="",
+    )
+    for path, reason in result.left_out.items():
+        say(f"left out: {path}: {reason}")
+    say(f"Read {result.read} new or changed wheels.")
+
+
+def how_to_use(indexes: Sequence[Index], address: Address) -> None:
+    server = f"{socket.gethostname()}:{address.port}" if address.ip.is_unspecified else str(address)
+    trust = "" if address.ip.is_loopback else f" --trusted-host {server}"
+    for index in (index for index in indexes if index.offered):
+        url, projects = (
+            f"http://{server}/{index.target}/simple/",
+            sorted({name.project for name in index.offered}),
+        )
+        # pip takes the highest version of any index, so it must be told ours. uv need not be.
+        pins = [
+            f"{project}=={max(n.version for n in index.offered if n.project == project)}"
+            for project in projects
+        ]
+        say(f"For {index.target}:")
+        say(f"  pip install --extra-index-url {url}{trust} {shlex.join(pins)}")
+        say(f"  uv pip install --index {url} {shlex.join(projects)}")
+    say(f"Serving on http://{server}/ until you stop it.")
+
+
+def installed(
+    chosen: WheelSet, environment: Environment, changed: Sequence[Path], environ: Mapping[str, str]
+) -> None:
+    say(f"Installed {', '.join(chosen.pins)} into {environment.prefix}, and pinned them in:")
+    table((path,) for path in changed)
+    say(
+        "pip always obeys the pins. uv obeys them only once the environment is activated, in "
+        "bash or zsh."
+    )
+    if environ.get("PIP_CONSTRAINT"):
+        say(
+            "warning: PIP_CONSTRAINT is set, and hides the pins from pip. Add "
+            f"{changed[0].as_uri()} to it."
+        )
+    say(f"To unpin: invoke install --undo --python {shlex.quote(str(environment.python))}")

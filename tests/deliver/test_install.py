@@ -1,0 +1,97 @@
+import configparser
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from jetwheel.build.installer import uv_program
+from jetwheel.deliver import installing, pinning
+from jetwheel.errors import Refused
+from jetwheel.verify.running import Prober
+from jetwheel.wheel.installed import find_environment
+
+
+@pytest.fixture
+def install(jetwheel, environment, public, no_gpu, monkeypatch):
+    # The wheels here hold no real torch, so there is nothing for the probe to compute with.
+    monkeypatch.setattr(Prober, "in_environment", lambda *arguments: [])
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "11.0")
+    return lambda *flags: jetwheel("install", "--python", environment, *flags)
+
+
+def versions(environment):
+    return sorted(
+        path.name.removesuffix(".dist-info") for path in environment.rglob("torch*.dist-info")
+    )
+
+
+def activated(environment, script):
+    return subprocess.run(
+        ["bash", "-c", f'. "$0/bin/activate"; {script}', environment, uv_program()],
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_later_installs_leave_ours_in_place_until_it_is_unpinned(install, our_set, environment):
+    our_set()
+    activate = (environment / "bin/activate").read_text()
+    install().expect(0, "pip.conf", "only once the environment is activated", "--undo")
+    ours = ["torch-2.6.0+cu130.sm110", "torchvision-0.21.0+cu130.sm110"]
+    for tool in ("python -m pip", '"$1" pip'):
+        upgraded = activated(environment, f"{tool} install --upgrade app torch")
+        assert upgraded.returncode == 0, upgraded.stderr
+        assert activated(environment, f"{tool} install picky").returncode != 0
+        assert versions(environment) == ours
+    assert activated(environment, 'deactivate; echo "${UV_CONSTRAINT-unset}"').stdout == "unset\n"
+
+    install("--undo").expect(0, "pip.conf")
+    assert (environment / "bin/activate").read_text().rstrip() == activate.rstrip()
+    assert not (environment / "pip.conf").exists()
+    activated(environment, '"$1" pip install --upgrade torch')
+    assert versions(environment)[0] == "torch-2.9.1"
+
+
+def test_the_newest_torch_is_chosen_and_never_with_another_ones_companion(
+    install, our_set, environment
+):
+    our_set()
+    our_set("2.7.0+cu130.sm110", companion=None)
+    install("--dry").expect(0, "Would install")
+    assert not versions(environment)
+    install().expect(0, "No torchvision wheel here fits")
+    assert versions(environment) == ["torch-2.7.0+cu130.sm110"]
+
+
+def test_nothing_is_installed_if_nothing_fits(install, our_set, environment):
+    our_set()
+    install("--arch", "8.7").expect(2, "No torch wheel fits", "needs sm_87")
+    assert not versions(environment) and not (environment / "pip.conf").exists()
+
+
+def test_a_managed_system_python_is_refused(environment):
+    system = replace(find_environment(str(environment), {}), is_virtual=False, is_managed=True)
+    with pytest.raises(Refused, match="distribution manages"):
+        installing.require_own_environment(system)
+
+
+@pytest.mark.parametrize(
+    ("before", "kept"),
+    [
+        ("# mine\n[global]\ntimeout = 5\n", ["/user.txt"]),
+        ("[install]\nno-compile = yes\n[list]\nformat = freeze\n", ["/user.txt"]),
+        ("[install]\nconstraint =\n    /a.txt\n    /b.txt\nuser = no\n", ["/a.txt", "/b.txt"]),
+    ],
+)
+def test_an_environments_own_pip_settings_survive(tmp_path, before, kept):
+    (tmp_path / "pip.conf").write_text(before)
+    for _ in range(2):
+        pinning.pin(tmp_path, ["torch==1"], ["/user.txt"])
+    config = configparser.RawConfigParser()
+    config.read(tmp_path / "pip.conf")
+    assert set(config["install"]["constraint"].split()) == {
+        *kept,
+        pinning.constraints_file(tmp_path).as_uri(),
+    }
+    pinning.unpin(tmp_path)
+    assert (tmp_path / "pip.conf").read_text() == before
