@@ -29,6 +29,13 @@ class Watch:
             self.on_step(int(step[1]), int(step[2]))
         elif summary := _SUMMARY.search(line):
             self._require(summary[1], summary[2])
+        elif (
+            "Error 401: Fixed token mismatch" in line
+        ):  # the one fault that sccache does not absorb
+            raise Failed(
+                "The cluster's scheduler rejected the token.",
+                "Set JETWHEEL_CLUSTER_TOKEN to the scheduler's, or build without --cluster.",
+            )
         elif "Build files have been written to" in line:
             self.check_cache()
             self.on_configured()

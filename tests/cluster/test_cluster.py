@@ -24,7 +24,7 @@ def cluster(home):
     try:
         wait_until(lambda: "listening" in logged(home, "cluster-scheduler"))
         worker = ("--role", "worker", "--listen", free_address(), "--scheduler", address)
-        services.append(start(*INVOKE, "cluster", *worker, env={"SCCACHE_LOG": "sccache=debug"}))
+        services.append(start(*INVOKE, "cluster", *worker))
         wait_until(lambda: "Registered new server" in logged(home, "cluster-scheduler"))
         yield address, services
     finally:
@@ -47,6 +47,8 @@ def test_the_cluster_compiles_the_sample_and_the_build_outlives_the_cluster(
     jetwheel, cluster, home, toolkit, monkeypatch
 ):
     address, services = cluster
+    monkeypatch.setenv("SCCACHE_LOG", "sccache::compiler=debug")
+    monkeypatch.setenv("SCCACHE_ERROR_LOG", str(home / "client.log"))
     build = (
         "build",
         "--project",
@@ -58,9 +60,9 @@ def test_the_cluster_compiles_the_sample_and_the_build_outlives_the_cluster(
         "--arch",
     )
     result = jetwheel(*build, "11.0").expect(0, f"The cluster at http://{address} has")
-    assert "module.cpp.o" in logged(home, "cluster-worker") and "saxpy.cu.o" in logged(
-        home, "cluster-worker"
-    )
+    fetched = [line for line in (home / "client.log").read_text().splitlines() if "fetched" in line]
+    for output in ("module.cpp.o", "saxpy.cubin", "saxpy.cu.o"):
+        assert any(output in line for line in fetched)
     assert not sccache_daemons(home)
     token = home / "cache/cluster/token"
     assert token.stat().st_mode & 0o077 == 0 and token.read_text() not in result.text + logged(
@@ -70,7 +72,7 @@ def test_the_cluster_compiles_the_sample_and_the_build_outlives_the_cluster(
     with monkeypatch.context() as changed:
         changed.setenv("JETWHEEL_CLUSTER_TOKEN", "a wrong token")
         jobs = logged(home, "cluster-scheduler").count(" created ")
-        jetwheel(*build, "9.0").expect(0, "holds sm_90")
+        jetwheel(*build, "9.0").expect(1, "rejected the token")
         assert logged(home, "cluster-scheduler").count(" created ") == jobs
 
     running = start(*INVOKE, *build, "8.7")
