@@ -95,7 +95,7 @@ def check_gpu_code(
 def _no_gpu_code(project: str, platform: Platform) -> Finding:
     if project not in _WITHOUT_GPU_CODE:
         return Finding(CHECK, "info", "It holds no GPU code.")
-    cure = _cure(platform.gpus[0], platform) if platform.gpus else "Use a CUDA wheel, or build one"
+    cure = _cure(platform.gpus[0], platform) if platform.gpus else "Use a CUDA wheel, or build one."
     if project == "torchvision":
         cure = "Use a CUDA wheel of it, or build it with FORCE_CUDA=1."
     message = f"This {project} is CPU-only: it holds no GPU code."
