@@ -11,7 +11,7 @@ from jetwheel.wheel import elf
 from jetwheel.wheel.fatbin import Fatbin, FatbinScanner, Found
 
 # Linkers put the symbol tables first and the section headers last; patchelf moves tables to the
-# end. These windows cover both in every public torch wheel. Anything else costs a second pass.
+# end. These windows cover nearly all real libraries. A table elsewhere costs a second pass.
 _SHORTEST_HEAD, _LONGEST_HEAD = 4 << 20, 16 << 20
 _BEFORE_HEADERS, _LONGEST_TAIL = 4 << 20, 40 << 20
 # Half of a torch wheel. These are searched, in a second pass, only if they have the section.
