@@ -21,6 +21,12 @@ def python_tag(python: str) -> str:
     return "py" + python.replace(".", "")
 
 
+def wheels_in(folder: Path) -> list[Path]:
+    """Those in the folder itself, and in its folders for each Python."""
+    found = (path for pattern in ("*.whl", "py3*/*.whl") for path in folder.glob(pattern))
+    return sorted(path for path in found if path.is_file())
+
+
 def _file_name(text: str) -> str:
     """A name that is safe in paths and compile lines, and that no other text shares."""
     plain = re.sub(r"[^A-Za-z0-9._-]", "_", text)[:60]

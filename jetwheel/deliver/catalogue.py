@@ -9,7 +9,7 @@ from jetwheel.files import fingerprint, load_state, save_state, sha256_of
 from jetwheel.verify.findings import errors_among
 from jetwheel.verify.judge import Question, findings_on, judge
 from jetwheel.verify.platform import Platform
-from jetwheel.workspace import Workspace
+from jetwheel.workspace import Workspace, wheels_in
 
 _FORMAT = 1
 
@@ -44,12 +44,7 @@ def catalogue(workspace: Workspace, platforms: Sequence[Platform]) -> tuple[list
         entry["path"]: Listing(**entry) for entry in load_state(store, _FORMAT).get("wheels", [])
     }
     listings, read = [], 0
-    for wheel in sorted(
-        path
-        for pattern in ("*.whl", "py3*/*.whl")
-        for path in workspace.wheels.glob(pattern)
-        if path.is_file()
-    ):
+    for wheel in wheels_in(workspace.wheels):
         listing = known.get(str(wheel))
         if (
             not listing

@@ -20,7 +20,7 @@ from jetwheel.verify.platform import Platform
 from jetwheel.verify.request import TORCH_SET, choose_platform, find_wheels, installed_packages
 from jetwheel.verify.running import Prober
 from jetwheel.wheel.installed import Environment
-from jetwheel.wheel.metadata import WheelName
+from jetwheel.wheel.metadata import WheelName, build_number
 from jetwheel.workspace import Workspace
 
 
@@ -94,7 +94,7 @@ def choose_set(
 def _newest_first(judged: Sequence[Judged], project: str) -> list[Judged]:
     def age(one: Judged) -> tuple[Version, int]:
         name = WheelName.parse(one.path.name)
-        return name.version, int(re.split("[^0-9]", name.build_tag or "0")[0])
+        return name.version, max(build_number(name.build_tag), 0)
 
     sound = [
         one for one in judged if one.verdict.ok and one.contents and one.contents.project == project

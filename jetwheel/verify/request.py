@@ -12,6 +12,7 @@ from jetwheel.target.host import Host
 from jetwheel.target.jetpack import HOST
 from jetwheel.verify.platform import Platform, board_platform, host_platform
 from jetwheel.wheel.installed import Environment
+from jetwheel.workspace import wheels_in
 
 TORCH_SET = ("torch", "torchvision", "torchaudio")
 
@@ -48,10 +49,7 @@ def find_wheels(arguments: Sequence[str]) -> list[Path]:
 
 def _wheels_at(place: Path, *, named: bool) -> list[Path]:
     if place.is_dir():
-        # A workspace's wheels/ has one folder per Python.
-        return sorted(
-            p for pattern in ("*.whl", "py3*/*.whl") for p in place.glob(pattern) if p.is_file()
-        )
+        return wheels_in(place)
     return [place] if place.is_file() and (named or place.suffix == ".whl") else []
 
 

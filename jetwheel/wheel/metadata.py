@@ -58,6 +58,11 @@ class WheelName:
         return "-".join(filter(None, parts)) + ".whl"
 
 
+def build_number(build_tag: str | None) -> int:
+    """What installers rank builds by. A wheel with no tag comes before them all."""
+    return int(re.split("[^0-9]", build_tag)[0]) if build_tag else -1
+
+
 def dist_info_of(files: Files) -> str:
     folders = {name.partition("/")[0] for name in files.sizes if "/" in name}
     found = sorted(folder for folder in folders if folder.endswith(".dist-info"))

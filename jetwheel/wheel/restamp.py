@@ -18,7 +18,7 @@ from jetwheel.files import flush_to_disk, scratch_file
 from jetwheel.wheel import metadata
 from jetwheel.wheel.archive import Archive, read_small
 from jetwheel.wheel.members import read_members
-from jetwheel.wheel.metadata import WheelName
+from jetwheel.wheel.metadata import WheelName, build_number
 
 _Rows = dict[str, tuple[str, str]]
 
@@ -48,11 +48,11 @@ def restamp(
             rivals = {
                 path: tag
                 for path, tag in siblings.items()
-                if _number(tag) >= _number(name.build_tag)
+                if build_number(tag) >= build_number(name.build_tag)
             }
             if rivals:
                 # pip takes the highest tag, so only that one may stand for this wheel.
-                newest = max(rivals, key=lambda path: _number(rivals[path]))
+                newest = max(rivals, key=lambda path: build_number(rivals[path]))
                 same = [newest] if not build_tag else sorted(rivals)
                 if twin := next((path for path in same if copy.equals(path, rivals[path])), None):
                     return Stamped(
@@ -60,7 +60,7 @@ def restamp(
                     )
                 if not build_tag or (folder / str(name)).exists():
                     taken = newest if not build_tag else folder / str(name)
-                    name = name.with_build_tag(str(max(_number(rivals[newest]), 0) + 1))
+                    name = name.with_build_tag(str(max(build_number(rivals[newest]), 0) + 1))
             if copy.write(folder / str(name), name.build_tag):
                 remark = (
                     f"A different {taken.name} exists, so this one takes the build tag "
@@ -69,10 +69,6 @@ def restamp(
                     else None
                 )
                 return Stamped(folder / str(name), True, remark)
-
-
-def _number(build_tag: str | None) -> int:
-    return int(re.split("[^0-9]", build_tag)[0]) if build_tag else -1
 
 
 def _siblings(folder: Path, name: WheelName) -> dict[Path, str | None]:
