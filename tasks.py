@@ -10,17 +10,19 @@ from typing import Annotated
 
 from jetwheel.adapter import task
 from jetwheel.addresses import Address
-from jetwheel.build import checkout, cleaning, patching, preflight, versioning
+from jetwheel.build import checkout, cleaning, patching, preflight, sets, versioning
 from jetwheel.build.compile import compile_wheel, require_patched_checkout
 from jetwheel.build.explain import explain_log
 from jetwheel.build.fixes import load_fixes
 from jetwheel.build.forecast import forecast
 from jetwheel.build.plan import ALL_PYTHONS, Plan, make_plan, release_and_pythons, situation_of
-from jetwheel.build.provision import provision
+from jetwheel.build.provision import Provisions, provision
 from jetwheel.build.settings import Request, given
 from jetwheel.cluster import serving
 from jetwheel.deliver import installing, pinning, publishing
+from jetwheel.deliver import public as publicly
 from jetwheel.deliver.serving import DEFAULT_PORT, open_server
+from jetwheel.download import obtain
 from jetwheel.errors import Damaged, Failed, Refused, already_reported, from_os_error
 from jetwheel.files import existing_file, existing_folder, local_path
 from jetwheel.process import Log
@@ -48,35 +50,44 @@ Update = Annotated[bool, "Move a branch to its newest commit."]
 def build(request: Request, update: Update = False, dry: bool = False) -> None:
     """Clone, patch, compile, stamp and verify a wheel. For PyTorch this takes hours."""
     host = Host()
-    requests = (
-        _one_per_python(request, host, update, dry) if request.python == ALL_PYTHONS else [request]
-    )
-    attempts = []
+    requests = _one_per_python(request, host, update, dry)
+    if len(requests) == 1:
+        list(_plans(requests[0], host))  # a companion that cannot fit is refused before the hours
+    attempts: list[Attempt] = []
     for each in requests:
-        attempt, started = Attempt(each.python or ""), time.monotonic()
-        try:
-            _build_wheel(each, host, attempt, update and len(requests) == 1, dry)
-        except (Failed, OSError) as error:
-            if len(requests) == 1 and not attempt.log:
-                raise
-            attempt.failure = error if isinstance(error, Failed) else from_os_error(error)
-            console.aside(console.failure_text(attempt.failure))
-        attempts.append(replace(attempt, seconds=time.monotonic() - started))
+        torch = each.torch
+        for part in sets.split(each, recipe_named):
+            attempt, started = Attempt(each.python or ""), time.monotonic()
+            try:
+                fresh = update and each is requests[0]
+                torch = _build_wheel(replace(part, torch=torch), host, attempt, fresh, dry)
+            except (Failed, OSError) as error:
+                if len(requests) == 1 and not attempts and not attempt.log:
+                    raise
+                attempt.failure = error if isinstance(error, Failed) else from_os_error(error)
+                console.aside(console.failure_text(attempt.failure))
+            attempts.append(replace(attempt, seconds=time.monotonic() - started))
+            if attempt.failure and not recipe_named(part.project).needs_torch:
+                break
     if not dry:
         building.summary(attempts)
     if failures := [attempt.failure.status for attempt in attempts if attempt.failure]:
         raise already_reported(min(failures))
 
 
-def _build_wheel(request: Request, host: Host, attempt: Attempt, update: bool, dry: bool) -> None:
+def _build_wheel(
+    request: Request, host: Host, attempt: Attempt, update: bool, dry: bool
+) -> str | None:
+    """Returns the torch that further projects are to be built on."""
     planned = _plan(request, host)
-    attempt.python = planned.python
+    attempt.python, attempt.package = planned.python, planned.recipe.package
     if not dry:
         preflight.require_ready(planned)
+        _obtain_torch(planned)
     said = forecast(planned)
     building.plan(planned, said)
     if dry:
-        return
+        return sets.torch_after(planned, request)
     with _working_on(planned, f"py{planned.python}") as log:
         attempt.log = log.path
         _clone(planned, update, log)
@@ -90,7 +101,24 @@ def _build_wheel(request: Request, host: Host, attempt: Attempt, update: bool, d
         verdicts.verdicts([verdict])
         if not verdict.ok:
             raise acceptance.reject(planned, stamped)
-        attempt.wheel = stamped.path
+    attempt.wheel = stamped.path
+    return sets.torch_after(planned, request, stamped.path)
+
+
+@task
+def fetch(request: Request, update: Update = False, dry: bool = False) -> None:
+    """Get all that `build` would download, so that it can then run with --offline."""
+    host = Host()
+    for each in _one_per_python(request, host, update, dry):
+        for part, planned in _plans(each, host):
+            if dry:
+                say(f"Would fetch {planned.recipe.name} {planned.mix.ref} for {planned.python}.")
+                continue
+            if planned.mix.torch and planned.mix.torch.source:
+                _obtain_torch(planned)
+            with _working_on(planned, "fetch") as log:
+                _clone(planned, update, log)
+                _provision(_plan(part, host), log)
 
 
 @task
@@ -105,20 +133,19 @@ def doctor(
 @task
 def plan(request: Request, json: Json = False) -> None:
     """Show every setting with its origin and the fixes that will apply. Changes nothing."""
-    planned = _plan(request, Host())
-    building.plan(planned, forecast(planned), json=json)
+    building.plans([(each, forecast(each)) for _, each in _plans(request, Host())], json=json)
 
 
 @task
 def clone(request: Request, update: Update = False, dry: bool = False) -> None:
     """Fetch the source into src/, shallow and with submodules."""
-    planned = _plan(request, Host())
-    building.remarks(planned.notes)
-    if dry:
-        say(f"Would clone {planned.mix.ref} of {planned.repo} into {planned.tree.source}.")
-        return
-    with _working_on(planned, "clone") as log:
-        _clone(planned, update, log)
+    for _, planned in _plans(request, Host()):
+        building.remarks(planned.notes)
+        if dry:
+            say(f"Would clone {planned.mix.ref} of {planned.repo} into {planned.tree.source}.")
+            continue
+        with _working_on(planned, "clone") as log:
+            _clone(planned, update, log)
 
 
 @task
@@ -142,27 +169,28 @@ def patch(
             results = patching.apply_fixes(folder, fixes, situation, partial_layout=layout, dry=dry)
         _report(results, folder)
         return
-    planned = _plan(request, host)
-    building.remarks(planned.notes)
-    if dry:
-        building.fixes(forecast(planned).fixes)
-        return
-    checkout.require_cloned(planned.tree.source)
-    with planned.tree.locked():
-        _patch(planned)
+    for _, planned in _plans(request, host):
+        building.remarks(planned.notes)
+        if dry:
+            building.fixes(forecast(planned).fixes)
+            continue
+        checkout.require_cloned(planned.tree.source)
+        with planned.tree.locked():
+            _patch(planned)
 
 
 @task
 def compile(request: Request, dry: bool = False) -> None:
     """Compile a cloned and patched tree into a stamped wheel, resuming earlier work."""
-    planned = _plan(request, Host())
-    if not dry:
-        preflight.require_ready(planned)
-        require_patched_checkout(planned)
-    building.plan(planned, forecast(planned))
-    if not dry:
-        with _working_on(planned, f"py{planned.python}") as log:
-            _compile_and_stamp(planned, log)
+    for _, planned in _plans(request, Host()):
+        if not dry:
+            preflight.require_ready(planned)
+            _obtain_torch(planned)
+            require_patched_checkout(planned)
+        building.plan(planned, forecast(planned))
+        if not dry:
+            with _working_on(planned, f"py{planned.python}") as log:
+                _compile_and_stamp(planned, log)
 
 
 @task
@@ -205,6 +233,8 @@ def install(
     arch: Arch = None,
     undo: Annotated[bool, "Remove the pins. The packages stay."] = False,
     dry: bool = False,
+    public: Annotated[bool, "Download the public set that fits, and verify it first."] = False,
+    ref: Annotated[str | None, "With --public: the torch release. Default: the newest."] = None,
 ) -> None:
     """Install the torch set that fits into an environment, check it, and pin it there."""
     host = Host()
@@ -214,12 +244,20 @@ def install(
         changed = [] if dry else pinning.unpin(environment.prefix)
         say(f"Changed: {', '.join(map(str, changed)) or 'nothing'}.")
         return
-    chosen = installing.choose_set(host, environment, wheel, target, arch)
+    if (public and wheel) or (ref and not public):
+        raise Refused("--ref goes with --public, and --wheel does not.", "Leave one out.")
+    if public:
+        versions = publicly.choose_versions(host, environment.version, target, arch, ref)
+        if dry:
+            say(f"Would download, verify, install and pin torch {versions['torch']}.")
+            return
+        wheel = [str(path) for path in publicly.download_set(versions, environment, host, say)]
+    chosen = installing.choose_set(host, environment, wheel, target, arch, say)
     building.remarks(chosen.remarks)
     if dry:
         say(f"Would install and pin {', '.join(map(str, chosen.wheels))}.")
         return
-    changed = installing.install_set(chosen, environment, host)
+    changed = installing.install_set(chosen, environment, host, say)
     delivery.installed(chosen, environment, changed, host.environ)
     _report_verdicts(installing.check_installed(chosen, environment, host))
 
@@ -259,7 +297,9 @@ def explain(
 
 @task
 def clean(
-    remove: Annotated[tuple[str, ...], "What to remove: build, cache, envs, tools or logs."] = (),
+    remove: Annotated[
+        tuple[str, ...], "What to remove: build, cache, envs, tools, logs, downloads."
+    ] = (),
     tree: Annotated[str | None, "Only for this tree in src/."] = None,
     dry: bool = False,
 ) -> None:
@@ -291,16 +331,30 @@ def _plan(request: Request, host: Host) -> Plan:
     return make_plan(request, recipe_named(request.project), host)
 
 
+def _plans(request: Request, host: Host) -> Iterator[tuple[Request, Plan]]:
+    """One for each project of --with. Each is made late, to find the torch built before it."""
+    torch = request.torch
+    for part in sets.split(request, recipe_named):
+        part = replace(part, torch=torch)
+        yield part, (planned := _plan(part, host))
+        torch = sets.torch_after(planned, part)
+
+
 def _one_per_python(request: Request, host: Host, update: bool, dry: bool) -> list[Request]:
-    recipe = recipe_named(request.project)
-    ref, pythons = release_and_pythons(request, recipe, host)
+    if request.python != ALL_PYTHONS:
+        return [request]
+    first = sets.split(request, recipe_named)[0]
+    recipe = recipe_named(first.project)
+    ref, pythons = release_and_pythons(first, recipe, host)
+    if recipe.needs_torch:  # each Python's torch decides its ref
+        return [replace(request, python=python) for python in pythons]
     if not dry and (update or pythons == PYTHONS):
         # The tables ruled out no Python, so only the checkout can say which ones it supports.
-        planned = _plan(replace(request, ref=ref, python=pythons[-1]), host)
+        planned = _plan(replace(first, ref=ref, python=pythons[-1]), host)
         preflight.require_ready(planned)
         with _working_on(planned, "clone") as log:
             _clone(planned, update, log)
-        ref, pythons = release_and_pythons(request, recipe, host)
+        ref, pythons = release_and_pythons(first, recipe, host)
     say(f"Building {ref} for Python {', '.join(pythons)}.")
     return [replace(request, ref=ref, python=python) for python in pythons]
 
@@ -321,9 +375,22 @@ def _clone(planned: Plan, update: bool, log: Log) -> None:
     say(f"== Clone {planned.mix.ref}")
     repo = planned.recipe.prepare_repo(planned.repo, planned.workspace)
     done = checkout.clone(
-        planned.tree.source, repo, planned.mix.ref, update=update, log=log, say=say
+        planned.tree.source,
+        repo,
+        planned.mix.ref,
+        update=update,
+        log=log,
+        say=say,
+        offline=planned.offline,
     )
     say(f"  {planned.tree.source}: {done.how}, at {done.commit[:12]}")
+
+
+def _obtain_torch(planned: Plan) -> None:
+    preflight.require_torch(planned)
+    if planned.mix.torch and (source := planned.mix.torch.source):
+        wheel = obtain(source, planned.workspace.downloads, offline=planned.offline, say=say)
+        acceptance.require_usable_torch(planned, wheel)
 
 
 def _patch(planned: Plan) -> None:
@@ -345,17 +412,23 @@ def _report_verdicts(found: list[Verdict], json: bool = False) -> None:
         raise already_reported()
 
 
-def _compile_and_stamp(planned: Plan, log: Log) -> Stamped:
+def _provision(planned: Plan, log: Log) -> Provisions:
     say(f"== Provide Python {planned.python} and the build requirements")
-    provisions = provision(planned, log)
+    provisions = provision(planned, log, say)
     say(f"  {provisions.interpreter.path} ({provisions.interpreter.origin})")
+    return provisions
+
+
+def _compile_and_stamp(planned: Plan, log: Log) -> Stamped:
+    provisions = _provision(planned, log)
     say(f"== Compile with {planned.jobs} job{'s' * (planned.jobs > 1)}")
     with progress() as on_step:
         compiled = compile_wheel(planned, provisions, log, say, on_step)
     say("== Stamp")
     folder = planned.workspace.wheels_for(planned.python)
+    torch = planned.mix.torch.version if planned.mix.torch else None
     return _announce(
-        restamp(compiled.wheel, folder, planned.version, planned.build_tag, compiled.record)
+        restamp(compiled.wheel, folder, planned.version, planned.build_tag, compiled.record, torch)
     )
 
 

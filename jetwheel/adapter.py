@@ -26,7 +26,7 @@ from jetwheel.errors import Failed, Refused, Stopped, from_os_error
 from jetwheel.show import console
 
 P = ParamSpec("P")
-_REPEATABLE = ("--set", "--wheel", "--remove")
+_REPEATABLE = ("--set", "--wheel", "--remove", "--with")
 
 
 class _ManyValues(Argument):
@@ -40,7 +40,7 @@ class _ManyValues(Argument):
 
 def _argument(name: str, annotation: Any) -> Argument:
     kind, help_text = get_args(annotation)
-    common: dict[str, Any] = {"names": (name.replace("_", "-"),), "help": help_text}
+    common: dict[str, Any] = {"names": (name.rstrip("_").replace("_", "-"),), "help": help_text}
     if "_" in name:  # Invoke loops on an attribute name that equals the flag's
         common["attr_name"] = name
     if kind is bool:

@@ -1,5 +1,7 @@
 """Every error that a user is meant to see, with its exit status."""
 
+FETCH_AGAIN = "Download or copy it again."
+
 
 class Failed(Exception):
     """A build or a check did not succeed."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from jetwheel.errors import Refused
+from jetwheel.errors import FETCH_AGAIN, Damaged, Refused
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -79,6 +79,12 @@ def sha256_of(path: Path) -> str:
     return digest.hexdigest()
 
 
+def file_stamp(path: Path) -> str:
+    """Changes when the file does, and costs no reading."""
+    facts = path.stat()
+    return f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ino}"
+
+
 def fingerprint(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
@@ -135,3 +141,19 @@ def existing_folder(text: str, flag: str) -> Path:
     if not text or not (path := local_path(text)).is_dir():
         raise Refused(f"{text!r} is not a folder.", f"Give {flag} the path of a folder.")
     return path.resolve()
+
+
+def impostor(start: bytes) -> Damaged | None:
+    """What a file is, if it is one of the things that get saved in place of a download."""
+    text = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").lower()
+    if not start:
+        return Damaged("The file is empty.", FETCH_AGAIN)
+    if text.startswith(b"version https://git-lfs"):
+        return Damaged("This is a Git LFS pointer, not the file itself.", "Run `git lfs pull`.")
+    if text.startswith(b"<"):
+        return Damaged(
+            "This is a web page (HTML), probably a login or error page that was saved in its "
+            "place.",
+            "Log in with a browser, download the file there, and give its path.",
+        )
+    return None

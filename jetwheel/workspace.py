@@ -103,6 +103,10 @@ class Workspace:
     def cache(self) -> Path:
         return self.root / "cache"
 
+    @property
+    def downloads(self) -> Path:
+        return self.cache / "downloads"
+
     def wheels_for(self, python: str) -> Path:
         return self.wheels / python_tag(python)
 

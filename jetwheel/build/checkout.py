@@ -40,6 +40,7 @@ class _Remote:
     ref: str
     log: process.Log | None
     say: Callable[[str], None]
+    offline: bool = False
 
     @property
     def address(self) -> str:
@@ -54,6 +55,7 @@ class _Remote:
         if self.address != self.url and (server := re.match(r"[^/]+//[^/]+/", self.url)):
             config[f"url.{server[0]}.insteadOf"] = without_credentials(server[0])
         env = git.environment(config) | {"GIT_CEILING_DIRECTORIES": str(tree.resolve().parent)}
+        env |= {"GIT_ALLOW_PROTOCOL": "file"} if self.offline else {}
         return process.run(("git", *arguments), cwd=tree, env=env, log=self.log)
 
     def must(self, tree: Path, *arguments: str) -> None:
@@ -68,6 +70,12 @@ class _Remote:
             if (outcome := attempt()).ok:
                 return
             said = "\n".join(outcome.tail)
+            if self.offline and re.search(r"transport '\w+' not allowed", said):
+                raise Refused(
+                    f"Fetching {what} from {self.address} needs the network, and this is "
+                    "--offline.",
+                    "Run `invoke fetch` with the same flags while online, or give a local --repo.",
+                )
             if what == self.ref and _NO_SUCH_REF.search(said):
                 raise Refused(
                     f"{self.address} has no tag, branch or commit {self.ref}.",
@@ -132,8 +140,9 @@ def clone(
     update: bool = False,
     log: process.Log | None = None,
     say: Callable[[str], None] = lambda _: None,
+    offline: bool = False,
 ) -> Checkout:
-    remote = _Remote(repo, ref, log, say)
+    remote = _Remote(repo, ref, log, say, offline)
     if not tree.exists() or (tree.is_dir() and not any(tree.iterdir())):
         return _clone_fresh(tree, remote)
     commit = git.head_commit(tree)

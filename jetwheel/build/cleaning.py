@@ -10,7 +10,7 @@ from jetwheel.errors import Refused
 from jetwheel.files import remove, size_on_disk
 from jetwheel.workspace import Tree, Workspace
 
-KINDS = ("build", "cache", "envs", "tools", "logs")
+KINDS = ("build", "cache", "envs", "tools", "logs", "downloads")
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,7 @@ def survey(workspace: Workspace) -> list[Item]:
             for path in workspace.cache.glob(name)
         ),
     )
+    add("downloads", [workspace.downloads])
     add("logs", workspace.logs.glob("*-????????-??????.log"))
     add(None, [workspace.wheels])
     return items

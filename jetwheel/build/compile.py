@@ -17,7 +17,7 @@ from jetwheel.build.settings import is_on
 from jetwheel.build.watch import Watch
 from jetwheel.cluster.client import connect
 from jetwheel.errors import Failed, Refused
-from jetwheel.files import fingerprint, remove
+from jetwheel.files import file_stamp, fingerprint, remove
 
 # One front end drives both setuptools and scikit-build-core.
 _BUILD_A_WHEEL = ("-m", "build", "--wheel", "--no-isolation", "--skip-dependency-check")
@@ -49,10 +49,11 @@ def compile_wheel(
     say: Callable[[str], None],
     on_step: Callable[[int, int], None],
 ) -> Compiled:
-    source, folder = plan.tree.source, BuildFolder(plan.tree.build)
+    source, folder = plan.tree.source, BuildFolder(plan.tree.build, plan.recipe.objects_in)
     record = build_record(plan, provisions, require_patched_checkout(plan))
     deciding = variables.deciding_variables(plan, provisions)
-    settings = fingerprint([record, deciding, provisions.interpreter.path])
+    torch = [file_stamp(plan.mix.torch.wheel)] if plan.mix.torch and plan.mix.torch.wheel else []
+    settings = fingerprint([record, deciding, provisions.interpreter.path, *torch])
     # Tracked files are read before the build, so that an edit made during it is not missed.
     tracked = edits_in(source, tracked=True)
 
@@ -101,6 +102,6 @@ def _join_cluster(
     """The job count and the further variables, with or without a cluster."""
     if not plan.cluster:
         return plan.jobs, {}
-    connection = connect(plan.cluster, plan.workspace, plan.tree, plan.host.environ, log)
+    connection = connect(plan.cluster, plan.workspace, plan.tree, plan.download_environ, log)
     say(f"  {connection.remark}")
     return plan.jobs + (0 if plan.jobs_are_users else connection.cores), connection.variables

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from jetwheel.build import patching, preflight
 from jetwheel.build.patching import FixResult, Status
 from jetwheel.build.plan import Plan
+from jetwheel.target.public import public_release
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,21 @@ def forecast(plan: Plan) -> Forecast:
         )
     return Forecast(
         fixes,
-        [*plan.notes, *obstacles, *preflight.missing_extras(plan)],
+        [*_public_instead(plan), *plan.notes, *obstacles, *preflight.missing_extras(plan)],
         [*plan.warnings, *risks, *preflight.unknown_switches(plan)],
     )
+
+
+def _public_instead(plan: Plan) -> list[str]:
+    target, release = plan.target, plan.mix.release
+    if plan.recipe.package != "torch" or not (target.board and target.jetpack):
+        return []
+    if not (row := public_release(target, plan.python, release)):
+        return []
+    asked = any(choice.name == "ref" and choice.from_user for choice in plan.choices)
+    unless = f"Unless it must be {plan.mix.ref}, " if asked and release != row.version else ""
+    return [
+        f"The public torch {row.version} fits JetPack {target.jetpack.version}. {unless or 'So '}"
+        f"you need not build. On the board run: invoke install --public --ref {row.ref} --python "
+        "ENVIRONMENT"
+    ]

@@ -91,6 +91,17 @@ def require_ready(plan: Plan) -> None:
         raise obstacle
 
 
+def require_torch(plan: Plan) -> None:
+    """Apart from the obstacles, since with --with the same command is about to build it."""
+    if (torch := plan.mix.torch) and not torch.wheel:
+        raise Refused(
+            f"{plan.recipe.package} is built on torch, and "
+            f"{plan.workspace.wheels_for(plan.python)} has no torch {torch.version} that fits.",
+            f"Build both with `nox -s build-{plan.python} -- --with {plan.recipe.name}`, or give "
+            "--torch WHEEL.",
+        )
+
+
 def missing_extras(plan: Plan) -> list[str]:
     """Things that only the configure step can judge for certain, or that only cost time."""
     if plan.target.machine != plan.host.machine:
@@ -101,6 +112,13 @@ def missing_extras(plan: Plan) -> list[str]:
             if plan.toolkit
             else [f"No CUDA toolkit was found, so nvcc {plan.mix.cuda} comes from PyPI."]
         )
+    if plan.recipe.needs_torch:
+        return [
+            f"Without {header}, {plan.recipe.package} leaves that format out. "
+            f"Run: sudo apt-get install {package}"
+            for header, package in plan.recipe.optional_headers.items()
+            if not (plan.host.root / "usr/include" / header).exists()
+        ]
     lacks = doctor.lacks_of(plan.host, plan.toolkit)
     if not lacks:
         return []
@@ -113,6 +131,8 @@ def missing_extras(plan: Plan) -> list[str]:
 def unknown_switches(plan: Plan) -> list[str]:
     """Warnings for switches that no build file mentions, which CMake would take in silence."""
     names = [s.name for s in plan.switches if s.from_user and s.name.startswith(("USE_", "BUILD_"))]
+    if plan.recipe.needs_torch:  # the environment's are most likely meant for PyTorch
+        names = [s.name for s in plan.switches if s.name in names and s.origin.startswith("flag")]
     if not names or not plan.mix.source:
         return []
     patterns = [argument for name in names for argument in ("-e", name)]

@@ -1,6 +1,5 @@
 """Gets ready all that a compile runs: the Python environment, CMake and Ninja, and nvcc."""
 
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,14 +7,19 @@ from pathlib import Path
 
 from jetwheel import process
 from jetwheel.build import installer
-from jetwheel.build.interpreter import Interpreter, provide_python
+from jetwheel.build.interpreter import Interpreter, provide_python, usable_python
 from jetwheel.build.plan import Plan
 from jetwheel.build.requirements import BuildSystem, read_build_system
-from jetwheel.errors import Failed
-from jetwheel.files import install_script, remove
+from jetwheel.cluster.settings import provide_sccache
+from jetwheel.errors import Failed, Refused
+from jetwheel.files import file_stamp, install_script, remove
+from jetwheel.process import Say, silent
+from jetwheel.target.releases import TORCH_SET
 from jetwheel.target.toolkit import Toolkit, toolkit_at
 
 _TOOLS = ["cmake>=3.27,<5", "ninja>=1.11"]
+# What `import torch` needs. Named here, so that `fetch` gets them before there is a torch.
+_TORCH_IMPORTS = ["filelock", "fsspec", "jinja2", "networkx", "sympy", "typing-extensions"]
 _NVCC_PARTS = "nvcc,cudart,cccl,crt,nvvm"
 
 
@@ -29,30 +33,45 @@ class Provisions:
     launcher: Path
 
 
-def provision(plan: Plan, log: process.Log | None = None) -> Provisions:
-    cache, environ = plan.workspace.cache, plan.host.environ
-    build_system = read_build_system(plan.tree.source)
-    interpreter = provide_python(
-        plan.python, cache / "pythons", environ, backend=plan.env_backend, log=log
-    )
+def provision(plan: Plan, log: process.Log | None = None, say: Say = silent) -> Provisions:
+    cache, environ = plan.workspace.cache, plan.download_environ
+    build_system = read_build_system(plan.tree.source, plan.recipe.requirement_files)
+    interpreter = _interpreter(plan, log)
     requirements = [*build_system.requirements, *plan.recipe.extra_requirements(plan.mix)]
+    requirements += _TORCH_IMPORTS if plan.mix.torch else []
     environment = plan.tree.environment(plan.python)
-    _provide_environment(environment, interpreter, requirements, plan, log)
+    _provide_environment(environment, interpreter, requirements, plan, log, say)
+    if plan.mix.torch and plan.mix.torch.wheel:
+        _provide_torch(environment, plan.mix.torch.wheel, plan, log, say)
     plan.tree.python_link.unlink(missing_ok=True)
     plan.tree.python_link.symlink_to(environment.name)
 
     tools = cache / "tools"
-    installer.provide_folder(tools, _TOOLS, environ, log)
+    installer.provide_folder(tools, _TOOLS, environ, log, say)
     launcher = tools / "launch"
     install_script(Path(__file__).with_name("launch.sh"), launcher)
+    if plan.cluster:
+        provide_sccache(plan.workspace, environ, log, say)
     toolkit = plan.toolkit
     if not toolkit and plan.recipe.needs_only_nvcc:
-        toolkit = provide_nvcc(cache, str(plan.mix.cuda), environ, log)
+        toolkit = provide_nvcc(cache, str(plan.mix.cuda), environ, log, say)
     # The first folder holds the real cmake; bin/ has only a Python script of that name.
     folders = (tools / "cmake/data/bin", tools / "bin")
     return Provisions(
         interpreter, plan.tree.python_link / "bin/python", build_system, toolkit, folders, launcher
     )
+
+
+def _interpreter(plan: Plan, log: process.Log | None) -> Interpreter:
+    if not plan.interpreter:
+        downloads, environ = plan.workspace.cache / "pythons", plan.download_environ
+        return provide_python(plan.python, downloads, environ, backend=plan.env_backend, log=log)
+    if not (path := usable_python(plan.interpreter, plan.python)):
+        raise Refused(
+            f"{plan.interpreter} lacks its headers, or is not a standard CPython.",
+            f"Install python{plan.python}-dev, or give --python {plan.python}.",
+        )
+    return Interpreter(path, "flag --python")
 
 
 def _provide_environment(
@@ -61,41 +80,37 @@ def _provide_environment(
     requirements: list[str],
     plan: Plan,
     log: process.Log | None,
+    say: Say,
 ) -> None:
     contents = [str(folder), str(interpreter.path), plan.env_backend, *requirements]
     if installer.holds(folder, contents) and (folder / "bin/python").exists():
         return
     remove(folder)
-    makers: dict[str, process.Command] = {
-        "virtualenv": (
-            sys.executable,
-            "-m",
-            "virtualenv",
-            "--no-seed",
-            "--python",
-            interpreter.path,
-        ),
-        "venv": (interpreter.path, "-m", "venv", "--without-pip"),
-    }
-    uv = (installer.uv_program(), "venv", "--no-project", "--python", interpreter.path)
-    outcome = process.run(
-        (*makers.get(plan.env_backend, uv), folder), env=plan.host.environ, log=log
-    )
-    if not outcome.ok:
-        raise Failed(
-            f"Could not make a Python {plan.python} environment:\n{outcome.last_words()}",
-            "Use the default backend, uv; virtualenv no longer makes 3.8 and 3.9 environments.",
-        )
-    installer.install(requirements, ("--python", folder / "bin/python"), plan.host.environ, log)
+    environ, where = plan.download_environ, ("--python", folder / "bin/python")
+    installer.make_environment(folder, interpreter.path, environ, log, plan.env_backend)
+    installer.install(requirements, where, environ, log, say, leave_out=TORCH_SET)
     installer.mark_complete(folder, contents)
 
 
+def _provide_torch(
+    environment: Path, wheel: Path, plan: Plan, log: process.Log | None, say: Say
+) -> None:
+    stamp, contents = environment / "torch", [str(wheel), file_stamp(wheel)]
+    if installer.holds(stamp, contents):
+        return
+    remove(stamp)
+    where = ["--python", str(environment / "bin/python"), "--reinstall-package=torch"]
+    where += ["--no-deps"] if plan.offline else []
+    installer.install([str(wheel)], where, plan.download_environ, log, say)
+    installer.mark_complete(stamp, contents)
+
+
 def provide_nvcc(
-    cache: Path, cuda: str, environ: Mapping[str, str], log: process.Log | None
+    cache: Path, cuda: str, environ: Mapping[str, str], log: process.Log | None, say: Say = silent
 ) -> Toolkit:
     """nvcc and the CUDA runtime from PyPI: enough for the sample, though not for PyTorch."""
     folder, major = cache / f"nvcc-{cuda}", cuda.partition(".")[0]
-    installer.provide_folder(folder, [f"cuda-toolkit[{_NVCC_PARTS}]=={cuda}.*"], environ, log)
+    installer.provide_folder(folder, [f"cuda-toolkit[{_NVCC_PARTS}]=={cuda}.*"], environ, log, say)
     home = folder / f"nvidia/cu{major}"
     # Wheels cannot hold the links that nvcc and CMake expect of a toolkit.
     links = {home / "lib64": "lib", home / "lib/libcudart.so": f"libcudart.so.{major}"}

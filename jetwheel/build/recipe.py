@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from packaging.version import InvalidVersion, Version
 
+from jetwheel.build.base_torch import BaseTorch
 from jetwheel.build.settings import Setting
 from jetwheel.files import read_text
 from jetwheel.target.arch import Arch
@@ -26,6 +27,8 @@ class Mix:
     archs: tuple[Arch, ...]
     machine: str
     chosen: Mapping[str, Setting]
+    torch: BaseTorch | None = None
+    tensorrt: Version | None = None
 
 
 class Recipe(ABC):
@@ -45,6 +48,15 @@ class Recipe(ABC):
     # What to build for when there is no GPU and no setting. Without it, that case is refused.
     fallback_arch: ClassVar[Arch | None] = None
     needs_only_nvcc: ClassVar[bool] = False
+    needs_torch: ClassVar[bool] = False
+    # Switches of this project alone, which need not start with USE_ or BUILD_.
+    own_switches: ClassVar[tuple[str, ...]] = ()
+    # The first of these that exists lists build requirements.
+    requirement_files: ClassVar[tuple[str, ...]] = ("requirements-build.txt", "requirements.txt")
+    # Where in build/ Ninja works, if that is one of setuptools' own folders.
+    objects_in: ClassVar[str | None] = None
+    # Headers without which a feature is left out in silence, and apt's package for each.
+    optional_headers: ClassVar[Mapping[str, str]] = {}
 
     @abstractmethod
     def default_ref(self, python: str | None, cuda: Version) -> str: ...
@@ -63,6 +75,10 @@ class Recipe(ABC):
     @abstractmethod
     def version_variables(self, version: Version) -> dict[str, str]:
         """The environment that makes the project build under this version."""
+
+    def ref_for_torch(self, torch: Version, tensorrt: Version | None) -> str:
+        """The default ref of a project that `needs_torch`."""
+        raise NotImplementedError
 
     def extra_requirements(self, mix: Mix) -> list[str]:
         """Build requirements that the project leaves out, or leaves too loose."""

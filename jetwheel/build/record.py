@@ -15,7 +15,9 @@ def build_record(plan: Plan, provisions: Provisions, fixes: list[str]) -> dict[s
     toolkit, environment = provisions.toolkit, plan.tree.environment(plan.python)
     cudnn = find_cudnn(plan.host.root, toolkit, {**plan.host.environ, **plan.switch_values})
     cmake = process.output_of((provisions.tool_folders[0] / "cmake", "--version")) or ""
-    return {
+    torch = plan.mix.torch
+    built_on: dict[str, object] = {"torch": torch.wheel.name} if torch and torch.wheel else {}
+    return built_on | {
         "format": BUILD_RECORD_FORMAT,
         "jetwheel": __version__,
         "project": plan.recipe.name,

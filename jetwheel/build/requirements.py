@@ -1,18 +1,22 @@
 """Reads what a checkout needs in order to build."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from jetwheel.build.recipe import Recipe
 from jetwheel.errors import Refused
 from jetwheel.files import read_text, read_toml
+from jetwheel.target.releases import TORCH_SET
 
-# CMake and Ninja come from the workspace's tools, whose path names no Python.
+# torch comes as a wheel. CMake and Ninja are the workspace's tools, whose path names no Python.
 # The rest are in old requirements.txt files for tests and lint; some have no aarch64 wheel.
 _NOT_FOR_THE_BUILD = {
+    *TORCH_SET,
     "cmake",
     "ninja",
     "lintrunner",
@@ -33,7 +37,7 @@ class BuildSystem:
         return self.backend.startswith("scikit_build_core")
 
 
-def read_build_system(source: Path) -> BuildSystem:
+def read_build_system(source: Path, files: Sequence[str] = Recipe.requirement_files) -> BuildSystem:
     pyproject = source / "pyproject.toml"
     if not pyproject.exists() and not (source / "setup.py").exists():
         raise Refused(
@@ -41,8 +45,7 @@ def read_build_system(source: Path) -> BuildSystem:
             "Check --repo and --ref.",
         )
     declared = read_toml(pyproject).get("build-system", {}) if pyproject.exists() else {}
-    lists = (source / "requirements-build.txt", source / "requirements.txt")
-    listed = next((read_text(path) for path in lists if path.exists()), "")
+    listed = next((read_text(source / name) for name in files if (source / name).exists()), "")
     lines = [*declared.get("requires", ["setuptools", "wheel"]), *listed.splitlines(), "build"]
     return BuildSystem(
         declared.get("build-backend", "setuptools.build_meta:__legacy__"),

@@ -20,7 +20,10 @@ def _boot() -> str:
 
 @dataclass(frozen=True)
 class BuildFolder:
+    """`objects_in` matches the one of setuptools' folders, if any, in which Ninja works."""
+
     path: Path
+    objects_in: str | None = None
 
     def _load(self) -> dict[str, Any]:
         return load_state(self.path / "jetwheel.json", _STATE_FORMAT)
@@ -44,6 +47,7 @@ class BuildFolder:
                 "Resuming an unfinished build"
                 + (f"; {lost} doubtful files are made again." if lost else ".")
             )
+        staging = {name for name in ("bdist.*", "lib.*", "temp.*") if name != self.objects_in}
         if state.get("configured") != settings:
             if state.get("configured"):
                 remarks.append(
@@ -52,10 +56,12 @@ class BuildFolder:
             # With a cache in place PyTorch would ignore the new settings.
             remove(self.path / "CMakeCache.txt")
             self._update(configured=None)
+            staging.add("temp.*")
         # setuptools packs whatever lies in these, be it half copied or from an earlier run.
-        for pattern in ("bdist.*", "lib.*", "temp.*"):
-            for staging in self.path.glob(pattern):
-                remove(staging)
+        for folder in [found for pattern in staging for found in self.path.glob(pattern)]:
+            remove(folder)
+        if self.objects_in:  # nothing of other settings is left, and there may be no CMake to tell
+            self.mark_configured(settings)
         others = {key: built for key, built in state.get("wheels", {}).items() if key != python}
         self._update(running=_boot(), wheels=others)
         return remarks

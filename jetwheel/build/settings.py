@@ -1,7 +1,7 @@
 """Settings and where each came from: table defaults, then the environment, then flags."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -24,12 +24,10 @@ _ALSO_READ = (
 class Request:
     """The flags that the build tasks share. None leaves a choice to variables and tables."""
 
-    project: Annotated[str, "pytorch (default), or sample for the bundled toolchain check."] = (
-        "pytorch"
-    )
-    python: Annotated[str | None, "3.8 to 3.14; `build` also takes all. Default: the target's."] = (
-        None
-    )
+    project: Annotated[str, "pytorch (default), vision, audio, tensorrt-llm or sample."] = "pytorch"
+    python: Annotated[
+        str | None, "3.8 to 3.14, all, or an interpreter's path. Default: the target's."
+    ] = None
     ref: Annotated[str | None, "Tag, branch or full commit [PYTORCH_BRANCH]."] = None
     repo: Annotated[str | None, "Git URL or local path [PYTORCH_REPO]."] = None
     target: Annotated[str | None, "host (default), orin, thor, orin-jp6.2, thor-jp7.0 ..."] = None
@@ -51,6 +49,14 @@ class Request:
     env_backend: Annotated[
         str | None, "uv (default), virtualenv, venv, conda, mamba or micromamba."
     ] = None
+    with_: Annotated[tuple[str, ...], "Also build these on the new torch: vision,audio."] = ()
+    torch: Annotated[
+        str | None, "Build on this torch: a wheel's path or URL, or a version in wheels/."
+    ] = None
+    packages: Annotated[
+        str | None, "An index or a folder of wheels, for build requirements [JETWHEEL_PACKAGES]."
+    ] = None
+    offline: Annotated[bool, "Use no network; `fetch` gets all that is needed."] = False
 
 
 @dataclass(frozen=True)
@@ -84,7 +90,10 @@ def is_on(value: str) -> bool:
 
 
 def user_switches(
-    environ: Mapping[str, str], assignments: Iterable[str], renamed: Mapping[str, str]
+    environ: Mapping[str, str],
+    assignments: Iterable[str],
+    renamed: Mapping[str, str],
+    also: Collection[str] = (),
 ) -> dict[str, Setting]:
     """Build switches from the environment and from --set, under today's names."""
     from_flags = {}
@@ -95,7 +104,9 @@ def user_switches(
                 f"--set {assignment} is not NAME=VALUE.", "Write --set USE_DISTRIBUTED=1."
             )
         from_flags[name] = value
-    from_environment = {n: v for n, v in environ.items() if is_switch(n) and not is_secret_name(n)}
+    from_environment = {
+        n: v for n, v in environ.items() if (is_switch(n) or n in also) and not is_secret_name(n)
+    }
 
     switches = {}
     for origin, values in (("environment", from_environment), ("flag --set", from_flags)):

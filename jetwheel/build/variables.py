@@ -39,6 +39,8 @@ def deciding_variables(plan: Plan, provisions: Provisions) -> dict[str, str]:
             variables["LIBRARY_PATH"] = str(toolkit.home / "lib64")
     if plan.version:
         variables |= plan.recipe.version_variables(plan.version)
+    if torch := plan.mix.torch:
+        variables["PYTORCH_VERSION"] = str(torch.version)
     if provisions.build_system.is_scikit_build:
         variables["SKBUILD_BUILD_DIR"] = str(plan.tree.build)  # its default is a throwaway folder
     # Switches end up in the library's own description of its build.
@@ -67,8 +69,17 @@ def compile_variables(plan: Plan, provisions: Provisions, jobs: int) -> dict[str
         "JETWHEEL_HEAVY_LOCK": str(plan.tree.aside / "heavy"),
         "CMAKE_JOB_POOLS": "links=1",
         "CMAKE_JOB_POOL_LINK": "links",
+        **_for_importing_torch(plan, provisions),
         **deciding_variables(plan, provisions),
     }
+
+
+def _for_importing_torch(plan: Plan, provisions: Provisions) -> dict[str, str]:
+    """A project that builds on torch imports it, and the loader may not know this toolkit."""
+    if not plan.mix.torch or not provisions.toolkit:
+        return {}
+    folders = (plan.host.environ.get("LD_LIBRARY_PATH"), str(provisions.toolkit.home / "lib64"))
+    return {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
 
 
 def _inherited(environ: Mapping[str, str]) -> dict[str, str]:

@@ -69,9 +69,12 @@ def write_private(path: Path, text: str) -> None:
 
 
 def provide_sccache(
-    workspace: Workspace, environ: Mapping[str, str], log: process.Log | None
+    workspace: Workspace,
+    environ: Mapping[str, str],
+    log: process.Log | None,
+    say: process.Say = process.silent,
 ) -> Path:
     """The folder that holds sccache and sccache-dist."""
     folder = workspace.cache / "sccache-tools"
-    installer.provide_folder(folder, ["sccache>=0.10"], environ, log)
+    installer.provide_folder(folder, ["sccache>=0.10"], environ, log, say)
     return folder / "bin"

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from jetwheel import __version__
-from jetwheel.files import fingerprint, load_state, save_state, sha256_of
+from jetwheel.files import file_stamp, fingerprint, load_state, save_state, sha256_of
 from jetwheel.verify.findings import errors_among
 from jetwheel.verify.judge import Question, findings_on, judge
 from jetwheel.verify.platform import Platform
@@ -33,8 +33,7 @@ def _key(platform: Platform) -> str:
 
 
 def _stamp(wheel: Path) -> str:
-    facts = wheel.stat()
-    return f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ino} {__version__}"
+    return f"{file_stamp(wheel)} {__version__}"
 
 
 def catalogue(workspace: Workspace, platforms: Sequence[Platform]) -> tuple[list[Listing], int]:

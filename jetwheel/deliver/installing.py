@@ -13,11 +13,12 @@ from jetwheel.build import installer
 from jetwheel.deliver import pinning
 from jetwheel.errors import Refused
 from jetwheel.target.host import Host
+from jetwheel.target.releases import TORCH_SET
 from jetwheel.verify import symbols
 from jetwheel.verify.findings import Verdict, errors_among
 from jetwheel.verify.judge import Judged, Question, judge
 from jetwheel.verify.platform import Platform
-from jetwheel.verify.request import TORCH_SET, choose_platform, find_wheels, installed_packages
+from jetwheel.verify.request import choose_platform, installed_packages, obtain_wheels
 from jetwheel.verify.running import Prober
 from jetwheel.wheel.installed import Environment
 from jetwheel.wheel.metadata import WheelName, build_number
@@ -41,13 +42,9 @@ def require_own_environment(environment: Environment) -> None:
         )
 
 
-def choose_set(
-    host: Host,
-    environment: Environment,
-    given: Sequence[str] | None,
-    target: str | None,
-    arch: str | None,
-) -> WheelSet:
+def require_platform(
+    host: Host, target: str | None, arch: str | None
+) -> tuple[Platform, str | None]:
     platform, remark = choose_platform(host, target, arch)
     if not platform:
         raise Refused(
@@ -58,8 +55,20 @@ def choose_set(
             f"Wheels for {platform.name} cannot be installed on {host.machine}.",
             "Run this on the board.",
         )
+    return platform, remark
+
+
+def choose_set(
+    host: Host,
+    environment: Environment,
+    given: Sequence[str] | None,
+    target: str | None,
+    arch: str | None,
+    say: process.Say = process.silent,
+) -> WheelSet:
+    platform, remark = require_platform(host, target, arch)
     folder = Workspace.locate(host.environ).wheels_for(environment.version)
-    paths = find_wheels(given) if given else sorted(folder.glob("torch*.whl"))
+    paths = obtain_wheels(given, host, say) if given else sorted(folder.glob("torch*.whl"))
     judged = judge(paths, Question(platform, environment.version))
     torches = _newest_first(judged, "torch")
     if not torches:
@@ -107,7 +116,9 @@ def _belongs_to(companion: Judged, torch: Judged) -> bool:
     return not any(symbols.check_against_torch(companion.contents, torch.contents))
 
 
-def install_set(chosen: WheelSet, environment: Environment, host: Host) -> list[Path]:
+def install_set(
+    chosen: WheelSet, environment: Environment, host: Host, say: process.Say = process.silent
+) -> list[Path]:
     """Install and pin. Returns the files that were changed, besides the packages' own."""
     # The last pins are about to be replaced, and would stand in the way.
     ours = pinning.constraints_file(environment.prefix).as_uri()
@@ -117,7 +128,10 @@ def install_set(chosen: WheelSet, environment: Environment, host: Host) -> list[
     again = [f"--reinstall-package={pin.partition('==')[0]}" for pin in chosen.pins]
     # torch does not declare NumPy, but warns at every import without it.
     installer.install(
-        [*map(str, chosen.wheels), "numpy"], ("--python", environment.python, *again), environ
+        [*map(str, chosen.wheels), "numpy"],
+        ("--python", environment.python, *again),
+        environ,
+        say=say,
     )
     return pinning.pin(environment.prefix, chosen.pins, _pip_constraints(environment, host))
 

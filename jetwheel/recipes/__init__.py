@@ -2,10 +2,14 @@
 
 from jetwheel.build.recipe import Recipe
 from jetwheel.errors import Refused
+from jetwheel.recipes.audio import Audio
 from jetwheel.recipes.pytorch import PyTorch
 from jetwheel.recipes.sample import Sample
+from jetwheel.recipes.vision import Vision
 
-RECIPES: dict[str, Recipe] = {recipe.name: recipe for recipe in (PyTorch(), Sample())}
+RECIPES: dict[str, Recipe] = {
+    recipe.name: recipe for recipe in (PyTorch(), Vision(), Audio(), Sample())
+}
 
 
 def recipe_named(name: str) -> Recipe:

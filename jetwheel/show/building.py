@@ -16,40 +16,53 @@ from jetwheel.show import console
 
 @dataclass
 class Attempt:
-    """One Python's build, filled in as it goes."""
+    """The build of one wheel, filled in as it goes."""
 
     python: str
     seconds: float = 0
     log: Path | None = None
     wheel: Path | None = None
     failure: Failed | None = None
+    package: str = ""
+
+
+def _plan_as_json(planned: Plan, ahead: Forecast) -> dict[str, object]:
+    settings = (*planned.choices, *planned.switches)
+    return {
+        "ok": True,
+        "project": planned.recipe.name,
+        "target": planned.target.name,
+        "python": planned.python,
+        "ref": planned.mix.ref,
+        "version": planned.version,
+        "cuda": planned.mix.cuda,
+        "archs": planned.mix.archs,
+        "source": planned.tree.source,
+        "settings": {s.name: {"value": s.value, "origin": s.origin} for s in settings},
+        "fixes": [
+            {"name": r.fix.name, "why": r.fix.why, "status": r.status.value}
+            for r in ahead.fixes
+            if r.in_effect
+        ],
+        "notes": ahead.notes,
+        "warnings": ahead.warnings,
+    }
+
+
+def plans(forecasts: Sequence[tuple[Plan, Forecast]], *, json: bool = False) -> None:
+    if json:
+        first, *others = (_plan_as_json(*pair) for pair in forecasts)
+        console.as_json(first | ({"with": others} if others else {}))
+    else:
+        for pair in forecasts:
+            plan(*pair)
 
 
 def plan(planned: Plan, ahead: Forecast, *, json: bool = False) -> None:
-    settings = (*planned.choices, *planned.switches)
     if json:
-        console.as_json(
-            {
-                "ok": True,
-                "project": planned.recipe.name,
-                "target": planned.target.name,
-                "python": planned.python,
-                "ref": planned.mix.ref,
-                "version": planned.version,
-                "cuda": planned.mix.cuda,
-                "archs": planned.mix.archs,
-                "source": planned.tree.source,
-                "settings": {s.name: {"value": s.value, "origin": s.origin} for s in settings},
-                "fixes": [
-                    {"name": r.fix.name, "why": r.fix.why, "status": r.status.value}
-                    for r in ahead.fixes
-                    if r.in_effect
-                ],
-                "notes": ahead.notes,
-                "warnings": ahead.warnings,
-            }
-        )
+        console.as_json(_plan_as_json(planned, ahead))
         return
+    settings = (*planned.choices, *planned.switches)
     console.say(f"Plan for {planned.recipe.name}, in {planned.tree.source}")
     console.table((setting.name, setting.value, setting.origin) for setting in settings)
     if needed := [result for result in ahead.fixes if result.in_effect]:
@@ -85,7 +98,7 @@ def summary(attempts: Sequence[Attempt]) -> None:
             rows.append(("size", console.size(attempt.wheel.stat().st_size)))
             rows.append(("sha256", sha256_of(attempt.wheel)))
         rows += [("time", console.duration(attempt.seconds)), ("log", attempt.log or "none")]
-        console.say(f"  Python {attempt.python}")
+        console.say(f"  Python {attempt.python}, {attempt.package}".removesuffix(", "))
         console.table(rows, indent="    ")
 
 

@@ -49,6 +49,7 @@ def _record_rows(record: dict[str, Any]) -> list[tuple[str, str]]:
     )
     return [
         ("from", f"{record.get('ref')} at {record.get('commit')}, for {record.get('target')}"),
+        *([("on", str(record["torch"]))] if "torch" in record else []),
         ("toolchain", ", ".join(toolchain)),
         ("fixes", ", ".join(pairs("fixes")) or "none"),
         ("settings", " ".join(f"{name}={value}" for name, value in pairs("settings").items())),

@@ -1,26 +1,52 @@
-"""The check that ends every build."""
+"""The checks around a build: of the torch that it starts from, and of its result."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from jetwheel.build.plan import Plan
-from jetwheel.errors import Failed
-from jetwheel.verify.findings import Verdict
+from jetwheel.errors import Failed, Refused
+from jetwheel.verify.findings import Verdict, errors_among
 from jetwheel.verify.judge import Question, judge
-from jetwheel.verify.platform import board_platform, host_platform
+from jetwheel.verify.platform import Platform, board_platform, host_platform
+from jetwheel.verify.variants import built_with_cuda
 from jetwheel.wheel.restamp import Stamped
 
 
-def verify_built(plan: Plan, wheel: Path) -> Verdict:
-    """Judge a new wheel on its target, for the architectures that were asked for."""
+def _platform(plan: Plan) -> Platform:
+    """The target, with the architectures that were asked for as its GPU."""
     # A toolkit that the loader does not know is this machine's flaw, and no reason to reject.
     homes = [plan.toolkit.home] if plan.toolkit else []
     homes += [Path(root)] if (root := plan.switch_values.get("CUDNN_ROOT")) else []
     folders = [home / name for home in homes for name in ("lib", "lib64", "extras/CUPTI/lib64")]
     platform = host_platform(plan.host, plan.mix.archs, folders)
-    if not plan.target.is_host:
-        platform = replace(board_platform(plan.target), gpus=platform.gpus)
-    verdict = judge([wheel], Question(platform, plan.python, plan.version))[0].verdict
+    if plan.target.is_host:
+        return platform
+    return replace(board_platform(plan.target), gpus=platform.gpus)
+
+
+def require_usable_torch(plan: Plan, wheel: Path) -> None:
+    """Refuse to build on a torch that would not work where the result is meant to."""
+    [torch] = judge([wheel], Question(_platform(plan), plan.python))
+    for finding in errors_among(torch.verdict.findings):
+        if plan.uses_cuda or finding.check != "gpu-code":
+            raise Refused(
+                f"{wheel.name} does not fit: {finding.message}",
+                "Give another --torch, or leave it out to build one.",
+            )
+    assert torch.contents
+    cuda = built_with_cuda(torch.contents, list(torch.contents.libraries))
+    if plan.uses_cuda and cuda and cuda.major != plan.mix.cuda.major:
+        raise Refused(
+            f"{wheel.name} was built with CUDA {cuda}, and this toolkit is CUDA {plan.mix.cuda}.",
+            "Give another --torch or --cuda-home.",
+        )
+
+
+def verify_built(plan: Plan, wheel: Path) -> Verdict:
+    """Judge a new wheel on its target, and together with the torch that it was built on."""
+    beside = [plan.mix.torch.wheel] if plan.mix.torch and plan.mix.torch.wheel else []
+    question = Question(_platform(plan), plan.python, plan.version)
+    verdict = judge([wheel, *beside], question)[0].verdict
     if not plan.uses_cuda:
         verdict.findings = [
             replace(f, level="warning") if f.check == "gpu-code" else f for f in verdict.findings

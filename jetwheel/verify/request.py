@@ -5,16 +5,30 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from jetwheel.download import Source, is_remote, obtain
 from jetwheel.errors import Refused
 from jetwheel.files import local_path
+from jetwheel.process import Say
 from jetwheel.target.arch import parse_arch_list
 from jetwheel.target.host import Host
 from jetwheel.target.jetpack import HOST
+from jetwheel.target.releases import TORCH_SET
 from jetwheel.verify.platform import Platform, board_platform, host_platform
 from jetwheel.wheel.installed import Environment
-from jetwheel.workspace import wheels_in
+from jetwheel.workspace import Workspace, wheels_in
 
-TORCH_SET = ("torch", "torchvision", "torchaudio")
+
+def obtain_wheels(arguments: Sequence[str], host: Host, say: Say) -> list[Path]:
+    """As `find_wheels`, after downloading what is given by URL and checking the given hashes."""
+    downloads = Workspace.locate(host.environ).downloads
+    return find_wheels(
+        [
+            str(obtain(Source.parse(text), downloads, say=say))
+            if is_remote(text) or "#sha256=" in text
+            else text
+            for text in arguments
+        ]
+    )
 
 
 def find_wheels(arguments: Sequence[str]) -> list[Path]:

@@ -5,10 +5,10 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from jetwheel import process
 from jetwheel.build import installer
 from jetwheel.build.interpreter import provide_python
 from jetwheel.errors import Failed
+from jetwheel.process import Say, silent
 from jetwheel.target.host import Host
 from jetwheel.verify import tags
 from jetwheel.verify.findings import Finding, errors_among
@@ -62,7 +62,7 @@ def _can_share(first: Judged, second: Judged) -> bool:
 
 
 def try_in_new_environment(
-    group: Sequence[Judged], python: str | None, prober: Prober
+    group: Sequence[Judged], python: str | None, prober: Prober, say: Say = silent
 ) -> list[Finding]:
     exact = (python_of(one.contents) for one in group if one.contents)
     version = next(
@@ -76,21 +76,9 @@ def try_in_new_environment(
             interpreter = provide_python(
                 version, Workspace.locate(prober.environ).cache / "pythons", prober.environ
             )
-            made = process.run(
-                (
-                    installer.uv_program(),
-                    "venv",
-                    "--no-project",
-                    "--python",
-                    interpreter.path,
-                    environment,
-                ),
-                env=prober.environ,
-            )
-            if not made.ok:
-                raise Failed(f"Could not make an environment: {made.last_words()}")
+            installer.make_environment(environment, interpreter.path, prober.environ)
             installer.install(
-                requirements, ("--python", environment / "bin/python"), prober.environ
+                requirements, ("--python", environment / "bin/python"), prober.environ, say=say
             )
         except Failed as failure:
             return [Finding(CHECK, "error", failure.cause, failure.cure)]

@@ -1,11 +1,11 @@
 """`verify` as a whole: from its flags, or from a finished build, to verdicts."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated
 
 from jetwheel.errors import Refused
+from jetwheel.process import Say
 from jetwheel.target.host import Host
 from jetwheel.target.releases import read_python
 from jetwheel.verify import request
@@ -18,7 +18,7 @@ from jetwheel.wheel.installed import find_environment
 
 @dataclass(frozen=True)
 class Verification:
-    wheel: Annotated[list[str] | None, "Wheels, folders of them, or patterns."] = None
+    wheel: Annotated[list[str] | None, "Wheels, folders of them, patterns or URLs."] = None
     target: Annotated[
         str | None, "The board to judge for, as thor-jp7.0. Default: this machine's GPU."
     ] = None
@@ -43,7 +43,7 @@ def without_running(flags: Verification) -> Verification:
     return replace(flags, run=False, container=None)
 
 
-def verify(flags: Verification, host: Host, say: Callable[[str], None]) -> list[Verdict]:
+def verify(flags: Verification, host: Host, say: Say) -> list[Verdict]:
     if flags.installed and (flags.wheel or flags.container is not None):
         raise Refused(
             "--installed judges an environment, so it takes no --wheel or --container.",
@@ -75,9 +75,9 @@ def verify(flags: Verification, host: Host, say: Callable[[str], None]) -> list[
             judged[0].verdict.findings += prober().in_environment(environment.python, ["torch"])
     elif flags.wheel:
         python = read_python(flags.python) if flags.python else None
-        judged = judge(request.find_wheels(flags.wheel), Question(platform, python))
+        judged = judge(request.obtain_wheels(flags.wheel, host, say), Question(platform, python))
         if flags.run or flags.container is not None:
-            _run_wheels(judged, flags.container, python, host, prober())
+            _run_wheels(judged, flags.container, python, host, prober(), say)
     else:
         return [
             Verdict(
@@ -88,7 +88,12 @@ def verify(flags: Verification, host: Host, say: Callable[[str], None]) -> list[
 
 
 def _run_wheels(
-    judged: list[Judged], image: str | None, python: str | None, host: Host, prober: Prober
+    judged: list[Judged],
+    image: str | None,
+    python: str | None,
+    host: Host,
+    prober: Prober,
+    say: Say,
 ) -> None:
     from jetwheel.verify import trying
 
@@ -98,6 +103,6 @@ def _run_wheels(
                 image, [one.path for one in group], trying.modules_of(group)
             )
         else:
-            findings = trying.try_in_new_environment(group, python, prober)
+            findings = trying.try_in_new_environment(group, python, prober, say)
         for one in group:
             one.verdict.findings += findings

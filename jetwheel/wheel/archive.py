@@ -9,9 +9,9 @@ from typing import Any, Protocol
 
 from isal import igzip_lib, isal_zlib
 
-from jetwheel.errors import Damaged
-from jetwheel.files import CHUNK
-from jetwheel.wheel.directory import FETCH_AGAIN, Directory, Entry
+from jetwheel.errors import FETCH_AGAIN, Damaged
+from jetwheel.files import CHUNK, impostor
+from jetwheel.wheel.directory import Directory, Entry
 
 _LARGEST_METADATA = 16 << 20
 _ISAL_ERROR: Any = igzip_lib.IsalError  # its type stub calls it an instance
@@ -33,22 +33,6 @@ def read_small(files: Files, name: str) -> bytes:
             f"{name} is {files.sizes[name]:,} bytes, far more than any real one.", FETCH_AGAIN
         )
     return b"".join(files.chunks(name))
-
-
-def impostor(start: bytes) -> Damaged | None:
-    """What a file is, if it is one of the things that get saved in place of a download."""
-    text = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").lower()
-    if not start:
-        return Damaged("The file is empty.", FETCH_AGAIN)
-    if text.startswith(b"version https://git-lfs"):
-        return Damaged("This is a Git LFS pointer, not the file itself.", "Run `git lfs pull`.")
-    if text.startswith(b"<"):
-        return Damaged(
-            "This is a web page (HTML), probably a login or error page that was saved in its "
-            "place.",
-            "Log in with a browser, download the file there, and give its path.",
-        )
-    return None
 
 
 class Archive:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -10,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from jetwheel.errors import Damaged
 from jetwheel.wheel import metadata
-from jetwheel.wheel.archive import Files, read_small
+from jetwheel.wheel.archive import Archive, Files, read_small
 from jetwheel.wheel.library import Library
 from jetwheel.wheel.members import Flaws, read_members
 from jetwheel.wheel.metadata import WheelName
@@ -64,6 +65,16 @@ def read_contents(
         libraries=tuple(libraries),
         flaws=flaws,
     )
+
+
+def read_build_record(wheel: Path) -> dict[str, Any] | None:
+    """The record alone, which takes no pass over the wheel."""
+    try:
+        with Archive(wheel) as archive:
+            name = f"{metadata.dist_info_of(archive)}/{metadata.BUILD_RECORD}"
+            return _build_record(archive, name)
+    except (Damaged, OSError):
+        return None
 
 
 def _requirements(lines: list[Any]) -> Iterator[Requirement]:

@@ -4,14 +4,13 @@ import struct
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from jetwheel.errors import Damaged
+from jetwheel.errors import FETCH_AGAIN, Damaged
 from jetwheel.files import CHUNK
 
 # Real torch wheels have about 13,000 members and unpack to under 6 GB.
 MOST_MEMBERS = 250_000
 MOST_UNPACKED_BYTES = 64 << 30
 _LARGEST_DIRECTORY = 64 << 20
-FETCH_AGAIN = "Download or copy it again."
 
 _ON_DISK = struct.Struct("<4sxB2xHHHHIIIHHH4xII")
 _KEPT = struct.Struct("<QQQIIHHHHB")

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 
 from jetwheel.errors import Damaged
+from jetwheel.files import impostor
 from jetwheel.wheel import elf, metadata
-from jetwheel.wheel.archive import Files, impostor
+from jetwheel.wheel.archive import Files
 from jetwheel.wheel.directory import MOST_MEMBERS
 from jetwheel.wheel.library import Library, LibraryReader, is_library_name
 

@@ -21,6 +21,7 @@ from jetwheel.wheel.members import read_members
 from jetwheel.wheel.metadata import WheelName, build_number
 
 _Rows = dict[str, tuple[str, str]]
+_TORCH_ITSELF = rb"torch(?![\w.-])(?!.*extra)"
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,16 @@ def restamp(
     version: Version | None = None,
     build_tag: str | None = None,
     build_record: Mapping[str, object] | None = None,
+    torch: Version | None = None,
 ) -> Stamped:
-    """Write the wheel into `folder`. If a different one has its name, take the next build tag."""
+    """Write the wheel into `folder`. If a different one has its name, take the next build tag.
+
+    With `torch`, the copy requires exactly that one, whatever the original says.
+    """
     with Archive(wheel) as archive:
         old = WheelName.parse(wheel.name)
         name = replace(old, version=version or old.version, build_tag=build_tag or old.build_tag)
-        copy = _Copy(archive, name, build_record)
+        copy = _Copy(archive, name, build_record, torch)
         taken = None
         while True:
             siblings = _siblings(folder, name)
@@ -83,7 +88,11 @@ class _Copy:
     """One wheel as it will be: the source's members, a few of them renamed or rewritten."""
 
     def __init__(
-        self, archive: Archive, name: WheelName, build_record: Mapping[str, object] | None
+        self,
+        archive: Archive,
+        name: WheelName,
+        build_record: Mapping[str, object] | None,
+        torch: Version | None,
     ) -> None:
         self._archive = archive
         self._old_info = old = metadata.dist_info_of(archive)
@@ -93,6 +102,9 @@ class _Copy:
         self._old_rows = metadata.read_record(archive, old)
         version = str(name.version).encode()
         described = read_small(archive, f"{old}/METADATA")
+        if torch:
+            pin = f"torch=={torch}".encode()
+            described = _with_header(described, b"Requires-Dist", pin, like=_TORCH_ITSELF)
         self._rewritten = {f"{old}/METADATA": _with_header(described, b"Version", version)}
         if version_file := metadata.version_file_of(archive, name.project):
             text = read_small(archive, version_file)
@@ -169,12 +181,12 @@ def _first_flaw(archive: Archive, dist_info: str) -> str | None:
     )
 
 
-def _with_header(content: bytes, name: bytes, value: bytes | None) -> bytes:
-    """Set or drop one header and leave every other byte, the description included, as it is."""
+def _with_header(content: bytes, name: bytes, value: bytes | None, like: bytes = b"") -> bytes:
+    """Set or drop the first header whose value starts `like` that, and leave every other byte."""
     newline = b"\r\n" if content.partition(b"\n")[0].endswith(b"\r") else b"\n"
     head, blank, body = content.partition(newline * 2)
     lines = head.removesuffix(newline).split(newline)
-    places = [i for i, line in enumerate(lines) if line.lower().startswith(name.lower() + b":")]
+    places = [i for i, line in enumerate(lines) if re.match(name + b": *" + like, line, re.I)]
     place = places[0] if places else len(lines)
     lines[place : place + 1] = [name + b": " + value] if value else []
     return newline.join(lines) + (blank or newline) + body

@@ -7,7 +7,7 @@ from tests.support.repos import commit
 def on_a_workstation(monkeypatch, no_gpu):
     """Boards are planned from the tables, as on any machine that is not one."""
     monkeypatch.setattr(
-        "jetwheel.build.plan._Planner._builds_here", lambda self, target: target.is_host
+        "jetwheel.build.planner.Planner._builds_here", lambda self, target: target.is_host
     )
 
 
@@ -181,3 +181,20 @@ def test_credentials_are_not_shown(jetwheel):
     for flags in ((), ("--json",)):
         result = jetwheel("plan", "--repo", "https://me:hunter22@example.invalid/a.git", *flags)
         assert "example.invalid" in result.out and "hunter22" not in result.text
+
+
+@pytest.mark.parametrize(
+    ("flags", "public"),
+    [
+        ("--target thor-jp7.0", "v2.14.1"),
+        ("--target thor-jp7.0 --ref v2.11.0", "v2.11.0"),
+        ("--target thor-jp7.0 --ref v2.16.0", "v2.14.1"),
+        ("--target orin-jp7.2", "v2.12.1"),
+        ("--target orin-jp6.2", None),
+        ("--target thor-jp7.0 --python 3.9", None),
+    ],
+)
+def test_plan_says_when_a_public_wheel_will_do(jetwheel, flags, public):
+    said = jetwheel("plan", *flags.split()).expect(0).out
+    assert ("you need not build" in said) == bool(public)
+    assert not public or f"invoke install --public --ref {public} " in said

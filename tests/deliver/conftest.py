@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from jetwheel.build.installer import uv_program
-from tests.support.wheels import fatbin, library, pack
+from tests.support.wheels import fatbin, library, offer, pack
 
 NATIVE = f"cp310-abi3-linux_{platform.machine()}"
 
@@ -41,9 +41,7 @@ def public(tmp_path, monkeypatch):
     for name, version, requires in (
         ("torch", "2.9.1", []), ("numpy", "2.0", []), ("app", "1.0", ["torch>=2"]), ("picky", "1.0", ["torch>=2.9"]),
     ):  # fmt: skip
-        pack(folder / name, {}, name, version, "py3-none-any", requires)
-        wheel = next((folder / name).iterdir()).name
-        (folder / name / "index.html").write_text(f'<!DOCTYPE html><a href="{wheel}">{wheel}</a>')
+        offer(folder, name, version, requires)
     for name in (
         "PIP_CONSTRAINT",
         "PIP_FIND_LINKS",
@@ -55,6 +53,7 @@ def public(tmp_path, monkeypatch):
     for name in ("PIP_INDEX_URL", "UV_DEFAULT_INDEX"):
         monkeypatch.setenv(name, folder.as_uri())
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv cache"))
+    return folder
 
 
 @pytest.fixture

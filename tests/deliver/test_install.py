@@ -1,4 +1,5 @@
 import configparser
+import platform
 import subprocess
 from dataclasses import replace
 
@@ -9,6 +10,8 @@ from jetwheel.deliver import installing, pinning
 from jetwheel.errors import Refused
 from jetwheel.verify.running import Prober
 from jetwheel.wheel.installed import find_environment
+from tests.support.servers import serving_folder
+from tests.support.wheels import fatbin, library, offer
 
 
 @pytest.fixture
@@ -95,3 +98,32 @@ def test_an_environments_own_pip_settings_survive(tmp_path, before, kept):
     }
     pinning.unpin(tmp_path)
     assert (tmp_path / "pip.conf").read_text() == before
+
+
+def public_torch(public, version, *codes, name="torch"):
+    files = {f"{name}/a.so": library(*[fatbin(*codes)] * bool(codes), machine=None)}
+    return offer(public, name, version, files=files, tag=f"cp310-abi3-linux_{platform.machine()}")
+
+
+def test_a_public_set_is_verified_before_it_is_installed(install, public, environment, monkeypatch):
+    public_torch(public, "2.12.1")
+    public_torch(public, "2.11.0", "sm_110")
+    public_torch(public, "0.26.0", "sm_110", name="torchvision")
+    with serving_folder(public) as url:
+        monkeypatch.setenv("UV_DEFAULT_INDEX", url)
+        install("--public", "--ref", "v2.12.1").expect(2, "No torch wheel fits")
+        install("--public", "--ref", "v2.13.0").expect(1, "never comes from a fallback")
+        assert not versions(environment)
+        install("--public", "--ref", "v2.11.0").expect(0, "has no torchaudio 2.11.0")
+    assert versions(environment) == ["torch-2.11.0", "torchvision-0.26.0"]
+
+
+def test_a_public_wheel_that_is_not_what_the_index_says_is_refused(install, public, environment):
+    with public_torch(public, "2.11.0", "sm_110").open("ab") as wheel:
+        wheel.write(b"more")
+    install("--public", "--ref", "2.11.0").expect(2, "has the hash")
+    assert not versions(environment)
+
+
+def test_jetpack_6_has_no_public_wheel(install):
+    install("--public", "--target", "orin-jp6.2").expect(2, "none holds sm_87", "nox -s build")

@@ -118,3 +118,35 @@ def stand_in(repo, fatbin, tag="v2.9.1", **changes):
     } | changes
     commit(repo, {name: content for name, content in files.items() if content is not None}, tag)
     return repo
+
+
+_COMPANION_SETUP = """
+import os
+import torch
+from setuptools import Extension, setup
+
+cuda = "1" in (os.environ.get("FORCE_CUDA"), os.environ.get("USE_CUDA"))
+setup(
+    name=NAME,
+    version=os.environ["BUILD_VERSION"],
+    description=f"Built on {torch.__version__}",
+    packages=[NAME],
+    install_requires=["torch", "torch-like"],
+    ext_modules=[Extension(NAME + "._C", ["plain.c", *["kernel.c"] * cuda])],
+)
+"""
+
+
+def companion(repo, name, tag, fatbin):
+    """Like the real ones it imports torch to build, and is CPU-only unless told otherwise."""
+    files = {
+        "version.txt": f"{tag[1:]}a0\n",
+        "setup.py": f"NAME = {name!r}\n{_COMPANION_SETUP}",
+        "pyproject.toml": '[build-system]\nrequires = ["setuptools", "torch", "wheel"]\n',
+        "requirements.txt": "torch\nno-such-package-at-all\n",
+        "plain.c": "int plain;\n",
+        "kernel.c": as_c_array(fatbin),
+        f"{name}/__init__.py": "",
+    }
+    commit(repo, files, tag)
+    return repo

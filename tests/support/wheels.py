@@ -138,6 +138,15 @@ def pack(
     return wheel
 
 
+def offer(index, name, version, requires=(), files=None, tag="py3-none-any"):
+    """Adds a wheel to a folder that is laid out as an index."""
+    wheel = pack(index / name, files or {}, name, version, tag, requires)
+    with (index / name / "index.html").open("a") as page:
+        digest = hashlib.sha256(wheel.read_bytes()).hexdigest()
+        page.write(f'<!DOCTYPE html><a href="{wheel.name}#sha256={digest}">{wheel.name}</a>')
+    return wheel
+
+
 def torch_wheel(folder, *codes, files=None, **options):
     """A torch with one fatbin. Options go to `library` or to `pack`, whichever takes them."""
     of_library = {

@@ -1,0 +1,58 @@
+"""What torchvision and torchaudio share: each release belongs to one torch, and builds on it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from packaging.version import Version
+
+from jetwheel.build.recipe import Mix, Recipe
+from jetwheel.errors import Refused
+from jetwheel.target import releases
+from jetwheel.target.releases import PYTHONS
+
+
+class Companion(Recipe):
+    needs_torch = True
+    disk_gib = 3
+    objects_in = "temp.*"
+    requirement_files = ()  # torchaudio's lists what it may use when it runs
+
+    def default_ref(self, python: str | None, cuda: Version) -> str:
+        return self.ref_for_torch(Version(releases.default_ref(python, cuda)), None)
+
+    def ref_for_torch(self, torch: Version, tensorrt: Version | None) -> str:
+        return f"v{releases.companion_of(torch, self.package)}"
+
+    def pythons(self, release: Version | None, source: Path | None) -> tuple[str, ...]:
+        rows = [
+            row
+            for row in releases.releases()
+            if release and row.companions[self.package].release[:2] == release.release[:2]
+        ]
+        return tuple(p for p in PYTHONS if not rows or any(p in row.pythons for row in rows))
+
+    def judge(self, mix: Mix, switches: Mapping[str, str]) -> list[str]:
+        assert mix.torch
+        torch, matching = mix.torch.release, releases.companion_of(mix.torch.release, self.package)
+        if not (row := releases.release_of(torch)):
+            return [f"torch {torch} is not in the release table, so {mix.ref} may not fit it."]
+        if mix.python not in row.pythons and not mix.torch.wheel:
+            raise Refused(
+                f"torch {torch} does not support Python {mix.python}.",
+                "Give another --python or --torch.",
+            )
+        cure = f"Use --ref v{matching}, or leave it out."
+        if not mix.release:
+            return [f"{mix.ref} is judged against torch {torch} once it is cloned."]
+        if mix.release.release[:2] > matching.release[:2]:
+            raise Refused(f"{self.package} {mix.release} is too new for torch {torch}.", cure)
+        if mix.release.release[:2] < matching.release[:2]:
+            return [f"{self.package} {mix.release} is older than torch {torch}. {cure}"]
+        return []
+
+    def version_variables(self, version: Version) -> dict[str, str]:
+        return {"BUILD_VERSION": str(version)}
+
+    def extra_requirements(self, mix: Mix) -> list[str]:
+        # Their setup.py imports pkg_resources or distutils, which later setuptools drop.
+        return ["setuptools>=70.1,<80", "numpy"]

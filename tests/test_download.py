@@ -1,0 +1,121 @@
+import base64
+import hashlib
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jetwheel import download
+from jetwheel.download import Source, obtain
+from jetwheel.errors import Failed, Refused
+from tests.support.servers import Quiet, serving
+
+CONTENT = b"PK" + bytes(range(256)) * 40
+HASH = hashlib.sha256(CONTENT).hexdigest()
+LOGIN_PAGE = b"\n<!DOCTYPE html><title>Log in</title>"
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setattr(download, "_PAUSES", (0, 0))
+    state = SimpleNamespace(content=CONTENT, at_most=None, ranges=True, status=None, starts=[], logins=[], kind="application/zip")  # fmt: skip
+
+    class Handler(Quiet):
+        def do_GET(self):
+            state.logins.append(self.headers["Authorization"])
+            if state.status or self.path == "/moved":
+                self.send_response(state.status or 302)
+                self.send_header("Location", "/file")
+                return self.end_headers()
+            tag = f'"{hashlib.sha256(state.content).hexdigest()}"'
+            resume = state.ranges and self.headers["Range"] and self.headers["If-Range"] == tag
+            start = int(self.headers["Range"][6:-1]) if resume else 0
+            state.starts.append(start)
+            self.send_response(206 if resume else 200)
+            self.send_header("Content-Range", f"bytes {start}-{len(state.content) - 1}/*")
+            self.send_header("Content-Length", len(state.content) - start)
+            self.send_header("Content-Type", state.kind)
+            self.send_header("ETag", tag)
+            self.end_headers()
+            return self.wfile.write(state.content[start:][: state.at_most])
+
+    with serving(Handler) as state.url:
+        yield state
+
+
+def get(text, folder, **options):
+    return obtain(Source.parse(text), folder, **options)
+
+
+def test_a_line_that_keeps_dropping_still_gives_the_file_once(server, tmp_path):
+    server.at_most = 2000
+    for offline in (False, True):
+        file = get(f"{server.url}/a%2Bb.whl#sha256={HASH}", tmp_path, offline=offline)
+        assert (file.name, file.read_bytes()) == ("a+b.whl", CONTENT)
+    assert server.starts == list(range(0, len(CONTENT), 2000))
+
+
+@pytest.mark.parametrize(("later", "start"), [(CONTENT, 100), (CONTENT[::-1], 0)], ids=["same", "changed"])  # fmt: skip
+def test_the_next_run_goes_on_unless_the_file_has_changed(server, tmp_path, later, start):
+    server.at_most, server.ranges = 100, False
+    with pytest.raises(Failed, match="closed early"):
+        get(f"{server.url}/file", tmp_path)
+    assert not list(tmp_path.rglob("file"))
+    server.at_most, server.ranges, server.content = None, True, later
+    assert get(f"{server.url}/file", tmp_path).read_bytes() == later
+    assert server.starts[-1] == start
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"kind": "text/html"}, "web page"),
+        ({"content": LOGIN_PAGE}, "web page"),
+        ({"content": b"PK other"}, f"not {HASH}"),
+        ({"status": 403}, "needs a login"),
+        ({"status": 404}, "404"),
+        ({"status": 503}, "503"),
+    ],
+)
+def test_what_is_not_the_file_is_named_and_never_kept(server, tmp_path, change, message):
+    before, url = vars(server).copy(), f"{server.url}/file#sha256={HASH}"
+    vars(server).update(change)
+    with pytest.raises(Failed, match=message):
+        get(url, tmp_path)
+    vars(server).update(before)
+    assert get(url, tmp_path).read_bytes() == CONTENT
+
+
+def test_a_login_is_sent_but_not_shown_stored_or_passed_on(server, tmp_path):
+    said = []
+    get(server.url.replace("//", "//me:hunter%4022@") + "/moved", tmp_path, say=said.append)
+    assert server.logins == ["Basic " + base64.b64encode(b"me:hunter@22").decode(), None]
+    stored = [(path, path.read_bytes()) for path in tmp_path.rglob("*") if path.is_file()]
+    assert "hunter" not in str([said, stored])
+
+
+def test_a_local_file_is_checked_alike_and_left_alone(tmp_path):
+    file = tmp_path / "an archive"
+    file.write_bytes(CONTENT)
+    assert get(f"{file.as_uri()}#sha256={HASH}", tmp_path, offline=True) == file
+    file.write_bytes(LOGIN_PAGE)
+    with pytest.raises(Refused, match="login"):
+        get(str(file), tmp_path)
+    assert file.read_bytes() == LOGIN_PAGE
+
+
+def test_offline_asks_no_server(server, tmp_path):
+    with pytest.raises(Refused, match="--offline"):
+        get(f"{server.url}/file", tmp_path, offline=True)
+    assert not server.logins
+
+
+@given(st.text(st.sampled_from("ab/.%2FE0:@[]#?\\ é")))
+def test_any_url_is_refused_or_lands_inside_the_downloads(tmp_path, rest):
+    try:
+        place = Source.parse(f"https://{rest}").place(tmp_path)
+    except Refused:
+        return
+    assert place.resolve().parent.parent == tmp_path
+    assert not place.name.startswith(".")
