@@ -10,12 +10,13 @@ from typing import Any
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
+from jetwheel.build.torch_probe import Probe
 from jetwheel.errors import Refused
 from jetwheel.files import fingerprint, read_toml
 from jetwheel.target.arch import Arch
 
 FORMAT = 1
-_CONDITIONS = ("release", "cuda", "arch")
+_CONDITIONS = ("release", "cuda", "arch", "torch")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,10 @@ class Situation:
     release: Version | None = None
     cuda: Version | None = None
     archs: tuple[Arch, ...] = ()
+    # The torch that is built against: its version, and its wheel or a folder that holds torch/.
+    torch: Version | None = None
+    torch_files: Path | None = None
+    has_torchvision: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class Edit:
     only_if: re.Pattern[str] | None
     unless: re.Pattern[str] | None
     beside: Mapping[str, bytes]
+    gone: re.Pattern[str] | None = None
 
     def is_needed_in(self, text: str) -> bool:
         flawed = self.only_if is None or self.only_if.search(text)
@@ -50,14 +56,26 @@ class Fix:
     when: Mapping[str, SpecifierSet] = field(default_factory=dict)
     edits: tuple[Edit, ...] = ()
     diff: bytes | None = None
+    unless_torch: Probe | None = None
+    unless_torchvision: bool = False
 
     def why_not_needed(self, situation: Situation) -> str | None:
         """The condition that rules this fix out, or None if it may apply."""
+        if self.unless_torchvision and situation.has_torchvision:
+            return "there is a matching torchvision"
+        torch = situation.torch
+        if self.unless_torch and situation.torch_files:
+            found = self.unless_torch.found_in(situation.torch_files)
+            if found:
+                return "this torch has what the fix makes up for"
+            if found is False:
+                torch = None  # its files outrank its version
         known = {
             # A tree on its way to 2.9 calls itself 2.9.0a0, and so does the tag v2.9.0.
             "release": [Version(situation.release.base_version)] if situation.release else [],
             "cuda": [situation.cuda] if situation.cuda else [],
             "arch": [Version(arch.capability) for arch in situation.archs],
+            "torch": [Version(torch.base_version)] if torch else [],
         }
         for name, wanted in self.when.items():
             if known[name] and not any(value in wanted for value in known[name]):
@@ -96,25 +114,50 @@ def _read_diff(path: Path) -> Fix:
 def _read_anchored(path: Path) -> Fix:
     data = read_toml(path)
     try:
-        _expect_keys(data, required={"format", "why", "edit"}, optional={"when"})
+        _expect_keys(
+            data,
+            required={"format", "why", "edit"},
+            optional={"when", "unless_torch", "unless_torchvision"},
+        )
         if data["format"] != FORMAT:
             raise ValueError(f"format {data['format']} is not known to this jetwheel")
         _expect_keys(data.get("when", {}), required=set(), optional=set(_CONDITIONS))
         when = {name: SpecifierSet(text) for name, text in data.get("when", {}).items()}
         edits = tuple(_read_edit(entry, path.parent) for entry in data["edit"])
+        probe = _read_probe(data["unless_torch"]) if "unless_torch" in data else None
+        if not isinstance(unless_torchvision := data.get("unless_torchvision", False), bool):
+            raise ValueError("`unless_torchvision` must be true or false")
     except (ValueError, TypeError, AttributeError, OSError, re.error, InvalidSpecifier) as error:
         raise Refused(
             f"{path} is not a valid fix: {error}.", "See docs/patches.md for the format."
         ) from error
     digest = fingerprint([data, [edit.beside for edit in edits]])
-    return Fix(path.stem, str(data["why"]), digest, when, edits)
+    return Fix(
+        path.stem,
+        str(data["why"]),
+        digest,
+        when,
+        edits,
+        unless_torch=probe,
+        unless_torchvision=unless_torchvision,
+    )
+
+
+def _read_probe(table: dict[str, Any]) -> Probe:
+    _expect_keys(table, required={"files", "has"}, optional=set())
+    if not isinstance(table["files"], list) or not table["files"]:
+        raise ValueError("`files` must be a list of paths")
+    for name in table["files"]:
+        if not name.startswith("torch/") or ".." in PurePosixPath(name).parts:
+            raise ValueError(f"{name} lies outside torch/")
+    return Probe(tuple(table["files"]), re.compile(table["has"]))
 
 
 def _read_edit(entry: dict[str, Any], folder: Path) -> Edit:
     _expect_keys(
         entry,
         required={"file", "anchor", "replace", "done"},
-        optional={"only_if", "unless", "beside"},
+        optional={"only_if", "unless", "beside", "gone"},
     )
     for name in (entry["file"], *entry.get("beside", ())):
         if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
@@ -131,6 +174,7 @@ def _read_edit(entry: dict[str, Any], folder: Path) -> Edit:
         only_if=re.compile(entry["only_if"]) if "only_if" in entry else None,
         unless=re.compile(entry["unless"]) if "unless" in entry else None,
         beside={name: (folder / name).read_bytes() for name in entry.get("beside", ())},
+        gone=re.compile(entry["gone"]) if "gone" in entry else None,
     )
 
 

@@ -130,6 +130,9 @@ def _try_edit(draft: Draft, edit: Edit, name: str, tally: Tally) -> None:
         if edit.done not in edited:
             tally.problems.append(f"{name} lacks the text that this fix looks for")
             return
+        if edit.gone and (left := edit.gone.search(edited)):
+            tally.problems.append(f"{name} has a form that this fix misses: {left[0].strip()}")
+            return
         draft.write(name, edited.encode(errors="surrogateescape"))
         tally.changed.append(name)
     for companion, content in edit.beside.items():

@@ -1,8 +1,12 @@
 import os
 import re
+import shutil
 
 import pytest
+from packaging.version import Version
 
+from jetwheel.build.fixes import Situation, load_fixes
+from jetwheel.errors import Refused
 from tests.support import snapshot, write_files
 from tests.support.repos import commit, git
 
@@ -162,8 +166,54 @@ def test_dry_changes_nothing(patch, add, source):
         (FIX.format(file="a.txt").replace('"one"', '"("'), "not a valid fix"),
         (FIX.format(file="a.txt").replace("anchor", "ankor"), "lacks anchor"),
         (FIX.format(file="a.txt").replace("format = 1", "format = 2"), "format 2"),
+        ("unless_torchvision = 1" + FIX.format(file="a.txt"), "true or false"),
+        ('unless_torch = { has = "x" }' + FIX.format(file="a.txt"), "lacks files"),
+        ('unless_torch = { files = "torch/a", has = "x" }' + FIX.format(file="a.txt"), "a list"),
+        ('unless_torch = { files = ["../a"], has = "x" }' + FIX.format(file="a.txt"), "outside"),
     ],
 )
 def test_a_bad_fix_file_is_named(jetwheel, add, source, text, phrase):
     add({"bad.toml": text})
     jetwheel("patch", "--source", source, "--target", "thor").expect(2, "bad.toml", phrase)
+
+
+def test_a_flaw_that_the_anchor_leaves_behind_is_a_failure(jetwheel, add, source):
+    add({"a.toml": FIX.format(file="a.txt") + 'gone = "(?i)one"'})
+    write_files(source, {"a.txt": "one ONE"})
+    jetwheel("patch", "--source", source, "--target", "thor").expect(1, "this fix misses: ONE")
+    assert (source / "a.txt").read_text() == "one ONE"
+
+
+@pytest.fixture
+def probing_fix(add):
+    conditions = 'when = { torch = "<2.5" }\nunless_torch = { files = ["torch/a.h", "torch/b.h"], has = "new" }'
+    return load_fixes([add({"a.toml": conditions + FIX.format(file="a.txt")})])[0]
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize(
+    ("files", "version", "needed"),
+    [
+        ({"torch/a.h": "old", "torch/b.h": "new"}, "2.4.1", False),
+        ({"torch/a.h": "old"}, "2.5.0a0", True),
+        ({"torch/moved.h": "new"}, "2.4.1", True),
+        ({"torch/moved.h": "old"}, "2.9.1", False),
+    ],
+)
+def test_torchs_files_outrank_its_version(probing_fix, tmp_path, packed, files, version, needed):
+    torch = write_files(tmp_path / "site", files)
+    if packed:
+        torch = tmp_path / shutil.make_archive(tmp_path / "wheel", "zip", torch)
+    situation = Situation(torch=Version(version), torch_files=torch)
+    assert (probing_fix.why_not_needed(situation) is None) == needed
+
+
+@pytest.mark.parametrize(
+    ("name", "phrase"),
+    [("absent.whl", "No such file"), ("text.whl", "not a zip"), ("other", "no torch/"), ("other.zip", "no torch/")],
+)  # fmt: skip
+def test_a_torch_that_cannot_be_read_is_named(probing_fix, tmp_path, name, phrase):
+    write_files(tmp_path, {"text.whl": "text", "other/numpy/a.h": ""})
+    shutil.make_archive(tmp_path / "other", "zip", tmp_path / "other")
+    with pytest.raises(Refused, match=f"{name}: .*{phrase}"):
+        probing_fix.why_not_needed(Situation(torch_files=tmp_path / name))
