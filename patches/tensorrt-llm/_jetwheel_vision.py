@@ -23,6 +23,8 @@ def hide_if_broken() -> None:
 
 def stand_in(statement: str, module: dict[str, Any], error: Exception) -> None:
     """Bind each name of an import that failed."""
+    if sys.modules.get("torchvision", ...) is None:
+        error = ImportError("it is installed but broken; the warning at import says how")
     for alias in ast.parse(statement).body[0].names:
         name = alias.asname or alias.name.partition(".")[0]
         module[name] = _Absent(name, module, error)
