@@ -51,8 +51,9 @@ def build(request: Request, update: Update = False, dry: bool = False) -> None:
     """Clone, patch, compile, stamp and verify a wheel. For PyTorch this takes hours."""
     host = Host()
     requests = _one_per_python(request, host, update, dry)
-    if len(requests) == 1:
-        list(_plans(requests[0], host))  # a companion that cannot fit is refused before the hours
+    if request.with_ and not dry:
+        for _, planned in _plans(requests[0], host):
+            preflight.require_ready(planned)  # before torch has taken hours
     attempts: list[Attempt] = []
     for each in requests:
         torch = each.torch

@@ -26,7 +26,7 @@ from jetwheel.errors import Failed, Refused, Stopped, from_os_error
 from jetwheel.show import console
 
 P = ParamSpec("P")
-_REPEATABLE = ("--set", "--wheel", "--remove", "--with")
+_REPEATABLE = ("--set", "--wheel", "--remove", "--with", "--library")
 
 
 class _ManyValues(Argument):

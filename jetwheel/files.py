@@ -50,9 +50,14 @@ def write_whole(path: Path, content: bytes, mode: int | None = None) -> None:
         scratch.replace(path)
 
 
+def write_if_changed(path: Path, text: str, mode: int | None = None) -> None:
+    """An unchanged file keeps its time, so that nothing is built again for it."""
+    if read_text(path) != text:
+        write_whole(path, text.encode(), mode)
+
+
 def install_script(source: Path, destination: Path) -> None:
-    if read_text(destination) != (script := read_text(source)):
-        write_whole(destination, script.encode(), mode=0o755)
+    write_if_changed(destination, read_text(source), mode=0o755)
 
 
 def remove(path: Path) -> None:

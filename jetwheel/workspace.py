@@ -49,6 +49,10 @@ class Tree:
         """The environment in use, under a name that is the same for every Python."""
         return self.aside / "python"
 
+    @property
+    def host_tools(self) -> Path:
+        return self.aside / "host-tools"
+
     def environment(self, python: str) -> Path:
         return self.aside / python_tag(python)
 

@@ -53,14 +53,14 @@ def survey(workspace: Workspace) -> list[Item]:
             )
         if not git.query(tree.source, "ls-files", "build"):
             add("build", [tree.build], tree)
-        add("build", tree.aside.glob("dist-*"), tree)
-        add("envs", tree.aside.glob("py3*"), tree)
+        add("build", [*tree.aside.glob("dist-*"), tree.host_tools], tree)
+        add("envs", [*tree.aside.glob("py3*"), tree.aside / "cross"], tree)
     add("cache", (workspace.cache / name for name in ("ccache", "sccache")))
     add(
         "tools",
         (
             path
-            for name in ("tools", "pythons", "nvcc-*", "sccache-tools", "bench")
+            for name in ("tools", "pythons", "nvcc-*", "sccache-tools", "bench", "cross")
             for path in workspace.cache.glob(name)
         ),
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 from jetwheel import process
 from jetwheel.build import variables
 from jetwheel.build.checkout import require_cloned
+from jetwheel.build.cmake import build_host_tool
 from jetwheel.build.explain import OUT_OF_MEMORY, explain_log
 from jetwheel.build.patching import Status, apply_fixes
 from jetwheel.build.plan import Plan
@@ -53,7 +54,8 @@ def compile_wheel(
     record = build_record(plan, provisions, require_patched_checkout(plan))
     deciding = variables.deciding_variables(plan, provisions)
     torch = [file_stamp(plan.mix.torch.wheel)] if plan.mix.torch and plan.mix.torch.wheel else []
-    settings = fingerprint([record, deciding, provisions.interpreter.path, *torch])
+    kit = [provisions.kit.identity] if provisions.kit else []
+    settings = fingerprint([record, deciding, provisions.interpreter.path, *torch, *kit])
     # Tracked files are read before the build, so that an edit made during it is not missed.
     tracked = edits_in(source, tracked=True)
 
@@ -63,6 +65,11 @@ def compile_wheel(
     if wheel := folder.wheel_built_from(plan.python, inputs()):
         say("Nothing has changed since the last compile.")
         return Compiled(wheel, record)
+
+    for tool in provisions.cross_needs.tools:
+        say(f"  Building {tool.name} for this machine")
+        environ = variables.host_tool_variables(plan, provisions)
+        build_host_tool(tool, plan.tree.host_tools / tool.name, environ, log)
 
     watch = Watch(folder.path, _guarded(plan), lambda: folder.mark_configured(settings), on_step)
     dist = plan.tree.aside / f"dist-{plan.python}"

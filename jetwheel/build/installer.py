@@ -3,7 +3,7 @@
 import re
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from jetwheel import process
@@ -102,12 +102,16 @@ def provide_folder(
     options: Sequence[str] = (),
 ) -> None:
     """Unpack packages that hold programs, not Python code, into a folder that builds share."""
+    where = ("--python", sys.executable, "--target", str(folder), *options)
+    fill_once(folder, requirements, lambda: install(requirements, where, environ, log, say))
+
+
+def fill_once(folder: Path, contents: object, fill: Callable[[], None]) -> None:
     import filelock
 
     folder.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(folder.with_name(f".{folder.name}.lock")):
-        if not holds(folder, requirements):
+        if not holds(folder, contents):
             remove(folder)
-            where = ("--python", sys.executable, "--target", str(folder), *options)
-            install(requirements, where, environ, log, say)
-            mark_complete(folder, requirements)
+            fill()
+            mark_complete(folder, contents)

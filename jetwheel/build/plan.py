@@ -18,6 +18,7 @@ from jetwheel.build.settings import (
     merge_switches,
     user_switches,
 )
+from jetwheel.cross.toolchain import Toolchain
 from jetwheel.errors import Refused
 from jetwheel.target.host import Host
 from jetwheel.target.jetpack import Target
@@ -52,6 +53,8 @@ class Plan:
     # The user's environment, with what --packages and --offline stand for.
     download_environ: Mapping[str, str] = field(default_factory=dict)
     interpreter: Path | None = None
+    # None for a native build.
+    toolchain: Toolchain | None = None
 
     @property
     def offline(self) -> bool:
@@ -113,6 +116,7 @@ def make_plan(request: Request, recipe: Recipe, host: Host) -> Plan:
         cluster=planner.cluster(),
         download_environ=planner.download_environ(),
         interpreter=interpreter,
+        toolchain=planner.toolchain(target, cuda, chosen.get("CXX")),
         switches=switches,
         fixes=load_fixes(workspace.patch_folders(recipe.name)),
         choices=tuple(planner.choices),

@@ -20,8 +20,9 @@ from jetwheel.build.settings import (
     given,
 )
 from jetwheel.cluster.settings import scheduler_url
+from jetwheel.cross.toolchain import Toolchain
 from jetwheel.errors import Refused
-from jetwheel.files import local_path
+from jetwheel.files import existing_folder, local_path
 from jetwheel.target import releases
 from jetwheel.target.arch import Arch, format_arch_list, parse_arch_list
 from jetwheel.target.host import Host
@@ -141,7 +142,7 @@ class Planner:
     ) -> BaseTorch | None:
         if not self.recipe.needs_torch:
             return None
-        torch, origin = self._chosen_torch, "flag --torch"
+        torch, origin = self._chosen_torch, "built first" if self.request.with_ else "flag --torch"
         tagged = versioning.version_of_tag(
             "v" + self.host.environ.get("PYTORCH_BRANCH", "").strip().removeprefix("v")
         )
@@ -229,6 +230,38 @@ class Planner:
             return None
         self.settle("cluster", url := scheduler_url(chosen.value), chosen)
         return url
+
+    def toolchain(
+        self, target: Target, cuda: Version, chosen_cxx: Setting | None
+    ) -> Toolchain | None:
+        sysroot = self.given("sysroot", "JETWHEEL_SYSROOT")
+        if target.machine == self.host.machine:
+            if self.request.sysroot or self.request.library:
+                raise Refused(
+                    f"--sysroot and --library are for cross-compiling, and {target.name} is "
+                    f"{self.host.machine}, as this machine is.",
+                    "Give another --target, or leave them out.",
+                )
+            return None
+        self.settle("cross-compiling", f"{self.host.machine} to {target.machine}", "the target")
+        self.choices += [sysroot] if sysroot else []
+        if self.request.library:
+            self.settle("library", " ".join(self.request.library), "flag --library")
+        home = self.given("cuda-home", "CUDA_HOME", "CUDA_PATH")
+        nvcc = toolkit_at(local_path(home.value).absolute()) if home else self.host.toolkit
+        if nvcc and nvcc.version == cuda:
+            self.settle("nvcc", nvcc.nvcc, home or "found")
+        elif home:
+            self.notes.append(f"{home.value} is not CUDA {cuda}, so its nvcc is not used.")
+        return Toolchain(
+            self.host,
+            target.machine,
+            target.jetpack,
+            existing_folder(sysroot.value, "--sysroot") if sysroot else None,
+            self.request.library,
+            nvcc if nvcc and nvcc.version == cuda else None,
+            chosen_cxx.value if chosen_cxx else None,
+        )
 
     def download_environ(self) -> dict[str, str]:
         packages = self.given("packages", "JETWHEEL_PACKAGES")

@@ -15,15 +15,16 @@ _MIN_FREE = "JETWHEEL_MIN_FREE_GB"
 def obstacles(plan: Plan) -> list[Refused]:
     """`plan` only notes these; a compile is refused for the first."""
     host, found = plan.host, []
-    if plan.target.machine != host.machine:
+    if plan.toolchain and plan.recipe.needs_torch:
         return [
             Refused(
-                f"{plan.target.name} is {plan.target.machine} and this machine is {host.machine}; "
-                "cross-compiling is not supported yet.",
-                "Build on the board. To try the same steps here, use --target host --arch "
-                f"{' '.join(map(str, plan.mix.archs))!r}.",
+                f"{plan.recipe.package} cannot be cross-compiled, because its build imports torch.",
+                f"Build torch here, then on the board: --project {plan.recipe.name} --torch WHEEL.",
             )
         ]
+    if plan.toolchain:
+        cuda = plan.mix.cuda if plan.uses_cuda else None
+        found += plan.toolchain.obstacles(cuda, plan.recipe.target_libraries)
     if plan.uses_cuda and not plan.mix.archs:
         found.append(
             Refused(
@@ -31,7 +32,7 @@ def obstacles(plan: Plan) -> list[Refused]:
                 "Give --target, or --arch 8.7 for Orin or --arch 11.0 for Thor.",
             )
         )
-    if plan.uses_cuda and not plan.toolkit:
+    if plan.uses_cuda and not plan.toolkit and not plan.toolchain:
         found += _missing_toolkit(plan)
     for present, what, package in (
         (host.program("git"), "git", "git"),
@@ -104,8 +105,11 @@ def require_torch(plan: Plan) -> None:
 
 def missing_extras(plan: Plan) -> list[str]:
     """Things that only the configure step can judge for certain, or that only cost time."""
-    if plan.target.machine != plan.host.machine:
-        return []
+    if plan.toolchain:
+        advice = (
+            "Without qemu some of CMake's checks cannot run. Run: sudo apt-get install qemu-user"
+        )
+        return [] if plan.toolchain.emulator else [advice]
     if plan.recipe.needs_only_nvcc:
         return (
             []

@@ -2,15 +2,20 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jetwheel import process
 from jetwheel.build import installer
 from jetwheel.build.interpreter import Interpreter, provide_python, usable_python
 from jetwheel.build.plan import Plan
+from jetwheel.build.recipe import CrossNeeds
 from jetwheel.build.requirements import BuildSystem, read_build_system
+from jetwheel.build.settings import is_on
 from jetwheel.cluster.settings import provide_sccache
+from jetwheel.cross.cuda import CudaNeed
+from jetwheel.cross.kit import Kit, provide_kit
+from jetwheel.cross.supply import Supply
 from jetwheel.errors import Failed, Refused
 from jetwheel.files import file_stamp, install_script, remove
 from jetwheel.process import Say, silent
@@ -31,6 +36,8 @@ class Provisions:
     toolkit: Toolkit | None
     tool_folders: tuple[Path, ...]
     launcher: Path
+    kit: Kit | None = None
+    cross_needs: CrossNeeds = field(default_factory=CrossNeeds)
 
 
 def provision(plan: Plan, log: process.Log | None = None, say: Say = silent) -> Provisions:
@@ -52,14 +59,34 @@ def provision(plan: Plan, log: process.Log | None = None, say: Say = silent) -> 
     install_script(Path(__file__).with_name("launch.sh"), launcher)
     if plan.cluster:
         provide_sccache(plan.workspace, environ, log, say)
-    toolkit = plan.toolkit
-    if not toolkit and plan.recipe.needs_only_nvcc:
+    toolkit = plan.toolchain.nvcc if plan.toolchain else plan.toolkit
+    if not toolkit and (plan.recipe.needs_only_nvcc or (plan.toolchain and plan.uses_cuda)):
         toolkit = provide_nvcc(cache, str(plan.mix.cuda), environ, log, say)
     # The first folder holds the real cmake; bin/ has only a Python script of that name.
     folders = (tools / "cmake/data/bin", tools / "bin")
-    return Provisions(
+    native = Provisions(
         interpreter, plan.tree.python_link / "bin/python", build_system, toolkit, folders, launcher
     )
+    return _for_target(native, plan, Supply(plan.workspace, environ, log, say))
+
+
+def _for_target(native: Provisions, plan: Plan, supply: Supply) -> Provisions:
+    if not plan.toolchain:
+        return native
+    recipe, switches, jetpack = plan.recipe, plan.switch_values, plan.target.jetpack
+    needs = recipe.cross_needs(plan.tree.source, switches, plan.tree.host_tools)
+    cudnn = jetpack.cudnn if jetpack and is_on(switches.get("USE_CUDNN", "0")) else None
+    kit = provide_kit(
+        plan.tree.aside / "cross",
+        plan.toolchain,
+        supply,
+        packages=list(recipe.target_libraries.values()),
+        python=plan.python,
+        need=CudaNeed(plan.mix.cuda, not recipe.needs_only_nvcc, cudnn) if plan.uses_cuda else None,
+        nvcc=native.toolkit if plan.uses_cuda else None,
+        presets=needs.cache_entries,
+    )
+    return replace(native, toolkit=kit.toolkit, kit=kit, cross_needs=needs)
 
 
 def _interpreter(plan: Plan, log: process.Log | None) -> Interpreter:

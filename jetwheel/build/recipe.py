@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
 from packaging.version import InvalidVersion, Version
 
 from jetwheel.build.base_torch import BaseTorch
+from jetwheel.build.cmake import HostTool
 from jetwheel.build.settings import Setting
 from jetwheel.files import read_text
 from jetwheel.target.arch import Arch
@@ -29,6 +30,15 @@ class Mix:
     chosen: Mapping[str, Setting]
     torch: BaseTorch | None = None
     tensorrt: Version | None = None
+
+
+@dataclass(frozen=True)
+class CrossNeeds:
+    """What a project would find out or build by running programs, and so must be told."""
+
+    tools: tuple[HostTool, ...] = ()
+    cache_entries: Mapping[str, str] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)
 
 
 class Recipe(ABC):
@@ -57,6 +67,8 @@ class Recipe(ABC):
     objects_in: ClassVar[str | None] = None
     # Headers without which a feature is left out in silence, and apt's package for each.
     optional_headers: ClassVar[Mapping[str, str]] = {}
+    # Library files that a cross build links against, and apt's package for each.
+    target_libraries: ClassVar[Mapping[str, str]] = {}
 
     @abstractmethod
     def default_ref(self, python: str | None, cuda: Version) -> str: ...
@@ -83,6 +95,10 @@ class Recipe(ABC):
     def extra_requirements(self, mix: Mix) -> list[str]:
         """Build requirements that the project leaves out, or leaves too loose."""
         return []
+
+    def cross_needs(self, source: Path, switches: Mapping[str, str], tools: Path) -> CrossNeeds:
+        """`tools` will hold a build folder for each host tool, under its name."""
+        return CrossNeeds()
 
     def prepare_repo(self, repo: str, workspace: Workspace) -> str:
         """The address to clone from."""

@@ -13,7 +13,10 @@ def build_record(plan: Plan, provisions: Provisions, fixes: list[str]) -> dict[s
     """Holds no time and no job count, so that the same build gives the same wheel."""
     redact = Redactor(plan.host.environ)
     toolkit, environment = provisions.toolkit, plan.tree.environment(plan.python)
-    cudnn = find_cudnn(plan.host.root, toolkit, {**plan.host.environ, **plan.switch_values})
+    kit = provisions.kit
+    cudnn = find_cudnn(
+        kit.root if kit else plan.host.root, toolkit, {**plan.host.environ, **plan.switch_values}
+    )
     cmake = process.output_of((provisions.tool_folders[0] / "cmake", "--version")) or ""
     torch = plan.mix.torch
     built_on: dict[str, object] = {"torch": torch.wheel.name} if torch and torch.wheel else {}
@@ -35,7 +38,7 @@ def build_record(plan: Plan, provisions: Provisions, fixes: list[str]) -> dict[s
         "toolchain": {
             "cuda": str(toolkit.version) if toolkit else None,
             "cudnn": str(cudnn) if cudnn else None,
-            "compiler": plan.host.compiler,
+            "compiler": kit.compiler if kit else plan.host.compiler,
             "cmake": cmake.partition("\n")[0].removeprefix("cmake version "),
             "packages": sorted(
                 path.stem for path in environment.glob("lib/*/site-packages/*.dist-info")

@@ -24,6 +24,7 @@ def split(request: Request, recipe_named: Callable[[str], Recipe]) -> list[Reque
             f"{main.name} cannot be built --with {', '.join(names)}.",
             "--with adds projects to a build of PyTorch, as in --with vision,audio.",
         )
+    builds_torch = not main.needs_torch and not request.torch
     if request.torch and not main.needs_torch and not others:
         raise Refused(
             "--torch names a torch to build on, and nothing is to be built on it.",
@@ -41,6 +42,7 @@ def split(request: Request, recipe_named: Callable[[str], Recipe]) -> list[Reque
             ref=None,
             repo=None,
             version=None,
+            with_=request.with_ if builds_torch else (),
             set=tuple(
                 text
                 for text in request.set
@@ -53,7 +55,7 @@ def split(request: Request, recipe_named: Callable[[str], Recipe]) -> list[Reque
         return further
     theirs = {name for recipe in others for name in recipe.own_switches} - {*main.own_switches}
     own = tuple(text for text in request.set if text.partition("=")[0] not in theirs)
-    return [replace(request, set=own), *further]
+    return [replace(request, set=own, with_=()), *further]
 
 
 def torch_after(plan: Plan, request: Request, wheel: Path | None = None) -> str | None:

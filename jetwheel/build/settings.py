@@ -9,6 +9,8 @@ from jetwheel.errors import Refused
 from jetwheel.redact import is_secret_name
 
 DEFAULT = "default"
+SYSROOT_HELP = "A copy of the board's files, for working on another machine [JETWHEEL_SYSROOT]."
+LIBRARY_HELP = "A further Debian package for the other machine: a name or a .deb. May be repeated."
 _ON = ("1", "ON", "YES", "TRUE", "Y")
 _OFF = ("0", "OFF", "NO", "FALSE", "N")
 _FORWARDED = re.compile(r"(USE|BUILD|CMAKE)_\w+")
@@ -56,6 +58,8 @@ class Request:
     packages: Annotated[
         str | None, "An index or a folder of wheels, for build requirements [JETWHEEL_PACKAGES]."
     ] = None
+    sysroot: Annotated[str | None, SYSROOT_HELP] = None
+    library: Annotated[tuple[str, ...], LIBRARY_HELP] = ()
     offline: Annotated[bool, "Use no network; `fetch` gets all that is needed."] = False
 
 

@@ -44,9 +44,18 @@ def deciding_variables(plan: Plan, provisions: Provisions) -> dict[str, str]:
     if provisions.build_system.is_scikit_build:
         variables["SKBUILD_BUILD_DIR"] = str(plan.tree.build)  # its default is a throwaway folder
     # Switches end up in the library's own description of its build.
-    return variables | {
-        name: without_credentials(value) for name, value in plan.switch_values.items()
-    }
+    variables |= {name: without_credentials(value) for name, value in plan.switch_values.items()}
+    if provisions.kit:
+        variables |= {**provisions.cross_needs.variables, **provisions.kit.variables}
+    return variables
+
+
+def host_tool_variables(plan: Plan, provisions: Provisions) -> dict[str, str]:
+    """For the programs that a cross build runs: no switch, compiler or Python of the target."""
+    deciding = deciding_variables(plan, provisions).keys() - {*_LAUNCHERS}
+    variables = compile_variables(plan, provisions, plan.jobs)
+    kept = {name: value for name, value in variables.items() if name not in deciding}
+    return kept | {"CMAKE_POLICY_VERSION_MINIMUM": "3.5"}
 
 
 def compile_variables(plan: Plan, provisions: Provisions, jobs: int) -> dict[str, str]:

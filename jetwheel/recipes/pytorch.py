@@ -9,11 +9,12 @@ from typing import ClassVar
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
-from jetwheel.build.recipe import Mix, Recipe
+from jetwheel.build.recipe import CrossNeeds, Mix, Recipe
 from jetwheel.build.settings import Setting, is_on
 from jetwheel.build.versioning import version_of_tag
 from jetwheel.errors import Refused
 from jetwheel.files import read_text
+from jetwheel.recipes import pytorch_cross
 from jetwheel.target import releases
 from jetwheel.target.releases import PYTHONS, Release
 
@@ -93,6 +94,7 @@ class PyTorch(Recipe):
         "cmake/": "torch/share/cmake/Caffe2/",
     }
     heavy_files = ("flash_attn", "flash-attention", "mem_eff_attention", "ScaledMM", "GroupMM")
+    target_libraries: ClassVar = {"libopenblas.so": "libopenblas-dev"}
 
     def default_ref(self, python: str | None, cuda: Version) -> str:
         return releases.default_ref(python, cuda)
@@ -119,6 +121,9 @@ class PyTorch(Recipe):
         if mix.release and mix.release.release[:2] < (2, 8):
             requirements.append("setuptools>=70.1,<80")  # the range that 2.8 and 2.9 ask for
         return requirements
+
+    def cross_needs(self, source: Path, switches: Mapping[str, str], tools: Path) -> CrossNeeds:
+        return pytorch_cross.needs(source, switches, tools)
 
     def default_switches(self, mix: Mix) -> list[Setting]:
         switches = [

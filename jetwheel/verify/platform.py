@@ -12,6 +12,7 @@ from jetwheel import process
 from jetwheel.target.arch import ORIN, Arch
 from jetwheel.target.host import Host
 from jetwheel.target.jetpack import JetPack, Target
+from jetwheel.target.runtime import newest_versions
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,7 @@ def host_platform(host: Host, archs: tuple[Arch, ...], folders: Sequence[Path] =
         versions["GLIBC"] = Version(
             re.findall(r"[0-9]+\.[0-9]+", str(os.confstr("CS_GNU_LIBC_VERSION")))[0]
         )
-    if runtime := libraries.get("libstdc++.so.6"):
-        for family, number in re.findall(
-            rb"\0(GLIBCXX|CXXABI)_([0-9]+(?:\.[0-9]+)+)(?=\0)", runtime.read_bytes()
-        ):
-            offered = Version(number.decode())
-            versions[family.decode()] = max(offered, versions.get(family.decode(), offered))
+    versions |= newest_versions(libraries.get("libstdc++.so.6"), "GLIBCXX", "CXXABI")
     gpus = tuple(sorted({Arch(arch.number) for arch in archs}))
     gpu_name = host.board.name.title() if host.board and gpus == host.gpus else "the target GPU"
     return Platform("this machine", host.machine, gpus, gpu_name, host.jetpack, versions, libraries)

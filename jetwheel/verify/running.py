@@ -53,6 +53,7 @@ class Prober:
     environ: Mapping[str, str]
     has_gpu: bool
     timeout: float = DEFAULT_TIMEOUT
+    emulated: bool = False
 
     def in_environment(
         self, python: Path, modules: Sequence[str], *, isolated: bool = False
@@ -193,7 +194,10 @@ class Prober:
         ]:
             yield Finding(CHECK, "info", f"Succeeded: {', '.join(imported)}.")
         state, reason = results.get("GPU start", ("", ""))
-        if state == "not run" and self.has_gpu:
+        if self.emulated:
+            said = "It was run under qemu, which has no GPU: the GPU part was not run."
+            yield Finding(CHECK, "warning", said, "Run this on the board.")
+        elif state == "not run" and self.has_gpu:
             yield Finding(
                 CHECK,
                 "error",

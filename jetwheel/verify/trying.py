@@ -3,19 +3,25 @@
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from jetwheel.build import installer
 from jetwheel.build.interpreter import provide_python
+from jetwheel.cross.supply import Supply
+from jetwheel.cross.toolchain import Toolchain
 from jetwheel.errors import Failed
 from jetwheel.process import Say, silent
 from jetwheel.target.host import Host
 from jetwheel.verify import tags
+from jetwheel.verify.emulating import install_emulated
 from jetwheel.verify.findings import Finding, errors_among
 from jetwheel.verify.judge import Judged, python_of
-from jetwheel.verify.platform import host_platform
+from jetwheel.verify.platform import Platform
 from jetwheel.verify.running import CHECK, Prober
 from jetwheel.workspace import Workspace
+
+_EMULATED = "aarch64"
 
 
 def modules_of(group: Sequence[Judged]) -> list[str]:
@@ -24,10 +30,11 @@ def modules_of(group: Sequence[Judged]) -> list[str]:
     return sorted({*projects, *["torch"] * any(name.startswith("torch") for name in projects)})
 
 
-def runnable_sets(judged: Sequence[Judged], host: Host) -> Iterator[list[Judged]]:
+def runnable_sets(
+    judged: Sequence[Judged], host: Host, *, emulate: bool = False
+) -> Iterator[list[Judged]]:
     """Wheels that can share an environment. One that cannot be run here is told so instead."""
     sets: list[list[Judged]] = []
-    here = host_platform(host, ())
     for one in judged:
         if not one.contents or any(
             f.check == "integrity" for f in errors_among(one.verdict.findings)
@@ -35,7 +42,7 @@ def runnable_sets(judged: Sequence[Judged], host: Host) -> Iterator[list[Judged]
             one.verdict.findings.append(
                 Finding(CHECK, "info", "Not run, because the file is damaged.")
             )
-        elif errors_among(tags.check_machine(one.contents, here)):
+        elif machine_of(one, host) not in (host.machine, *[_EMULATED] * emulate):
             one.verdict.findings.append(
                 Finding(
                     CHECK,
@@ -46,7 +53,8 @@ def runnable_sets(judged: Sequence[Judged], host: Host) -> Iterator[list[Judged]
             )
         else:
             home = next(
-                (group for group in sets if all(_can_share(one, other) for other in group)), None
+                (group for group in sets if all(_can_share(one, other, host) for other in group)),
+                None,
             )
             if home:
                 home.append(one)
@@ -55,14 +63,29 @@ def runnable_sets(judged: Sequence[Judged], host: Host) -> Iterator[list[Judged]
     yield from sets
 
 
-def _can_share(first: Judged, second: Judged) -> bool:
+def machine_of(one: Judged, host: Host) -> str | None:
+    """The first that it fits of this machine and the one that qemu stands for."""
+    assert one.contents
+    for machine in (host.machine, _EMULATED):
+        bare = Platform(machine, machine, (), "", None, {})
+        if not errors_among(tags.check_machine(one.contents, bare)):
+            return machine
+    return None
+
+
+def _can_share(first: Judged, second: Judged, host: Host) -> bool:
     assert first.contents and second.contents
     pythons = {python_of(first.contents), python_of(second.contents)} - {None}
-    return first.contents.project != second.contents.project and len(pythons) < 2
+    same_machine = machine_of(first, host) == machine_of(second, host)
+    return first.contents.project != second.contents.project and len(pythons) < 2 and same_machine
 
 
 def try_in_new_environment(
-    group: Sequence[Judged], python: str | None, prober: Prober, say: Say = silent
+    group: Sequence[Judged],
+    python: str | None,
+    prober: Prober,
+    say: Say = silent,
+    foreign: Toolchain | None = None,
 ) -> list[Finding]:
     exact = (python_of(one.contents) for one in group if one.contents)
     version = next(
@@ -73,6 +96,13 @@ def try_in_new_environment(
     with tempfile.TemporaryDirectory(prefix="jetwheel-run-") as temporary:
         environment = Path(temporary, "env")
         try:
+            if foreign:
+                wheels = [one.contents for one in group if one.contents]
+                supply = Supply(Workspace.locate(prober.environ), prober.environ, say=say)
+                program = install_emulated(
+                    environment, requirements, wheels, version, foreign, supply
+                )
+                return replace(prober, emulated=True).in_environment(program, modules)
             interpreter = provide_python(
                 version, Workspace.locate(prober.environ).cache / "pythons", prober.environ
             )

@@ -4,7 +4,10 @@ import re
 from dataclasses import dataclass, replace
 from typing import Annotated
 
+from jetwheel.build.settings import LIBRARY_HELP, SYSROOT_HELP, given
+from jetwheel.cross.toolchain import Toolchain
 from jetwheel.errors import Refused
+from jetwheel.files import existing_folder
 from jetwheel.process import Say
 from jetwheel.target.host import Host
 from jetwheel.target.releases import read_python
@@ -34,6 +37,8 @@ class Verification:
     timeout: Annotated[
         str | None, f"Seconds until the probe counts as hung. Default: {DEFAULT_TIMEOUT}."
     ] = None
+    sysroot: Annotated[str | None, SYSROOT_HELP] = None
+    library: Annotated[tuple[str, ...], LIBRARY_HELP] = ()
 
 
 def without_running(flags: Verification) -> Verification:
@@ -77,7 +82,7 @@ def verify(flags: Verification, host: Host, say: Say) -> list[Verdict]:
         python = read_python(flags.python) if flags.python else None
         judged = judge(request.obtain_wheels(flags.wheel, host, say), Question(platform, python))
         if flags.run or flags.container is not None:
-            _run_wheels(judged, flags.container, python, host, prober(), say)
+            _run_wheels(judged, flags, python, host, prober(), say)
     else:
         return [
             Verdict(
@@ -89,7 +94,7 @@ def verify(flags: Verification, host: Host, say: Say) -> list[Verdict]:
 
 def _run_wheels(
     judged: list[Judged],
-    image: str | None,
+    flags: Verification,
     python: str | None,
     host: Host,
     prober: Prober,
@@ -97,12 +102,21 @@ def _run_wheels(
 ) -> None:
     from jetwheel.verify import trying
 
-    for group in trying.runnable_sets(judged, host):
+    image, sysroot = (
+        flags.container,
+        given("sysroot", flags.sysroot, host.environ, "JETWHEEL_SYSROOT"),
+    )
+    board = existing_folder(sysroot.value, "--sysroot") if sysroot else None
+    for group in trying.runnable_sets(judged, host, emulate=image is None):
         if image is not None:
             findings = prober.in_container(
                 image, [one.path for one in group], trying.modules_of(group)
             )
         else:
-            findings = trying.try_in_new_environment(group, python, prober, say)
+            machine = trying.machine_of(group[0], host) or host.machine
+            foreign = Toolchain(host, machine, sysroot=board, libraries=flags.library)
+            findings = trying.try_in_new_environment(
+                group, python, prober, say, None if machine == host.machine else foreign
+            )
         for one in group:
             one.verdict.findings += findings
