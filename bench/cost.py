@@ -35,11 +35,16 @@ def cost_of(
     """Unless it `may_write`, the kernel fails the command at its first byte written to a file."""
 
     def limit() -> None:
-        if not may_write:
-            resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
 
     started = time.monotonic()
-    child = subprocess.Popen(command, cwd=cwd, env=env, stdout=subprocess.DEVNULL, preexec_fn=limit)
+    child = subprocess.Popen(
+        command,
+        cwd=cwd,
+        env=env,
+        stdout=subprocess.DEVNULL,
+        preexec_fn=None if may_write else limit,
+    )
     _, child.returncode, usage = os.wait4(child.pid, 0)
     if child.returncode:
         raise Failed(f"{' '.join(map(str, command))[:300]} failed.", "See its output above.")

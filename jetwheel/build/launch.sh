@@ -21,6 +21,8 @@ for word in ${JETWHEEL_HEAVY_FILES:-}; do
     break
 done
 
+case ${1##*/} in *nvcc | *clang*) ;; *) set -- "$@" ${JETWHEEL_GCC_FLAGS:-} ;; esac
+
 # ccache passes its misses on to the cluster's client. Without ccache the client gets everything.
 if [ -n "${JETWHEEL_CLUSTER_PROGRAMS:-}" ]; then
     PATH=$JETWHEEL_CLUSTER_PROGRAMS:$PATH

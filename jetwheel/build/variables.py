@@ -21,6 +21,8 @@ _DROPPED = (
     "PYTORCH_BUILD_VERSION",
     "PYTORCH_BUILD_NUMBER",
 )
+# GCC collects garbage from 128 MB on. Waiting for 1 GB gives the same objects sooner.
+_FEWER_COLLECTIONS = "--param=ggc-min-heapsize=1048576 --param=ggc-min-expand=50"
 _LAUNCHERS = tuple(f"CMAKE_{language}_COMPILER_LAUNCHER" for language in ("C", "CXX", "CUDA"))
 
 
@@ -105,10 +107,12 @@ def _inherited(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def cache_variables(host: Host, cache: Path) -> dict[str, str]:
-    """Defaults for ccache, each of which the user's environment may replace."""
+    """Defaults for ccache and the launcher, each of which the user's environment may replace."""
     ccache = host.program("ccache")
     return {
         "JETWHEEL_CACHE_PROGRAM": str(ccache or ""),
+        "JETWHEEL_GCC_FLAGS": "" if "clang" in (host.compiler or "") else _FEWER_COLLECTIONS,
+        "CCACHE_IGNOREOPTIONS": "--param=ggc-*",
         "CCACHE_DIR": str(cache / "ccache"),
         "CCACHE_MAXSIZE": "20G",
         # Trust the compiler's own list of headers, which saves preprocessing each file twice.

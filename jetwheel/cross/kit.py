@@ -116,7 +116,12 @@ def provide_kit(
 def _flags(toolchain: Toolchain, root: Path) -> list[str]:
     libraries = root / "usr/lib" / toolchain.triple
     cuda_libraries = root / CUDA_HOME / "lib64"  # a board's loader knows these, and ld would not
-    flags = [f"--sysroot={root}", f"-L{cuda_libraries}", "-Xlinker", f"-rpath-link={cuda_libraries}"]
+    flags = [
+        f"--sysroot={root}",
+        f"-L{cuda_libraries}",
+        "-Xlinker",
+        f"-rpath-link={cuda_libraries}",
+    ]
     if toolchain.sysroot:
         # A distribution's cross compiler prefers its own C library even to the sysroot's.
         headers = (root / "usr/include" / toolchain.triple, root / "usr/include")
