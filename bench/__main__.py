@@ -1,15 +1,15 @@
-"""`nox -s bench [-- verify | build FLAGS...]`"""
+"""`nox -s bench [-- verify | build FLAGS... | cross FLAGS...]`"""
 
 import sys
 
-from bench import building, verifying
+from bench import building, crossing, verifying
 from jetwheel.errors import Failed
 from jetwheel.show import console
 
 
 def main() -> None:
     name, *flags = sys.argv[1:] or ["verify"]
-    benches = {"verify": verifying.measure, "build": building.measure}
+    benches = {"verify": verifying.measure, "build": building.measure, "cross": crossing.measure}
     if name not in benches:
         sys.exit(f"error: {name!r} is not a benchmark.\nfix: Choose from {', '.join(benches)}.")
     try:

@@ -4,21 +4,17 @@ A first build takes hours, so an evenly spaced sample of its files stands for it
 once as jetwheel does on a cache miss, and once with no launcher and no precompiled header.
 """
 
-import json
 import os
-import re
 import shlex
-import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.compiles import commands_in, cpu_of, evenly_spaced, plan_of, stock
 from bench.cost import HEADING, JETWHEEL, Cost, Row, at_most, cost_of, fact
 from jetwheel.build.variables import cache_variables
-from jetwheel.errors import Refused
 from jetwheel.target.host import Host
-from jetwheel.workspace import Workspace
 
 _SAMPLE = 110
 _FIRST, _FURTHER = "3.12", "3.11"
@@ -37,14 +33,7 @@ class _Estimate:
 
 def measure(flags: list[str]) -> list[Row]:
     """`flags` are those of the build, such as --ref."""
-    planned = subprocess.run(
-        [*JETWHEEL, "plan", "--json", "--python", _FIRST, *flags],
-        stdout=subprocess.PIPE,
-        check=False,
-    )
-    if planned.returncode:
-        raise Refused("That build cannot be planned.", "See the message above.")
-    source = Path(json.loads(planned.stdout)["source"])
+    source = Path(plan_of(["--python", _FIRST, *flags])["source"])
 
     def build(python: str, **variables: str) -> Cost:
         return cost_of((*JETWHEEL, "build", "--python", python, *flags), env=os.environ | variables)
@@ -78,34 +67,26 @@ def _remove_build_folder(source: Path) -> None:
 
 
 def _compile_sample(build: Path) -> _Estimate:
-    workspace = Workspace.locate(os.environ)
-    ninja = (workspace.cache / "tools/bin/ninja", "-C", build, "-t", "compdb")
-    entries = json.loads(subprocess.run(ninja, capture_output=True, check=True).stdout)
-    commands = {entry["output"]: entry["command"] for entry in entries if entry["command"]}
+    commands = commands_in(build)
     headers = [name for name in commands if name.endswith(".gch")]
     objects = sorted(name for name in commands if name.endswith(".o"))
-    sample = [objects[index * len(objects) // _SAMPLE] for index in range(_SAMPLE)]
-    sample = list(dict.fromkeys(sample))
+    sample = evenly_spaced(objects, _SAMPLE)
 
     with tempfile.TemporaryDirectory() as temporary:
         env = {**os.environ, **cache_variables(Host(), Path(temporary))}
 
-        def compiled(name: str, *, stock: bool = False) -> float:
-            command = commands[name]
-            if stock:
-                command = re.sub(r" -Winvalid-pch -include (\S+|\".*?\")", "", command)
-            words = shlex.split(command)[stock:]  # the first word is our launcher
-            with tempfile.TemporaryDirectory() as outputs:
-                for flag in {"-o", "-MF"} & set(words):
-                    words[words.index(flag) + 1] = f"{outputs}/out{flag}{Path(name).suffix}"
-                return cost_of(words, cwd=build, env=env).cpu
+        def ours(name: str) -> float:
+            return cpu_of(shlex.split(commands[name]), build, env)
+
+        def both(name: str) -> tuple[float, float]:
+            return ours(name), cpu_of(stock(commands[name]), build)
 
         with ThreadPoolExecutor(2) as pool:
-            pairs = list(pool.map(lambda n: (compiled(n), compiled(n, stock=True)), sample))
-        once = sum(map(compiled, headers))
+            pairs = list(pool.map(both, sample))
+        once = sum(map(ours, headers))
     scale = len(objects) / len(sample)
     cuda = [pair for name, pair in zip(sample, pairs, strict=True) if name.endswith(".cu.o")]
-    ours, stock, ours_cuda, stock_cuda = (
+    all_ours, all_stock, cuda_ours, cuda_stock = (
         scale * sum(pair[way] for pair in chosen) for chosen in (pairs, cuda) for way in (0, 1)
     )
-    return _Estimate(ours + once, stock, ours_cuda, stock_cuda, len(sample))
+    return _Estimate(all_ours + once, all_stock, cuda_ours, cuda_stock, len(sample))

@@ -68,5 +68,9 @@ def at_most(title: str, value: float, goal: float) -> Row:
     return title, f"{value:.3g}", f"at most {goal:g}", "met" if value <= goal else "MISSED"
 
 
+def at_least(title: str, value: float, goal: float) -> Row:
+    return title, f"{value:.3g}", f"at least {goal:g}", "met" if value >= goal else "MISSED"
+
+
 def fact(title: str, value: str) -> Row:
     return title, value, "", ""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,10 +10,10 @@ from packaging.version import InvalidVersion, Version
 
 from jetwheel.download import Source, is_remote
 from jetwheel.errors import Damaged, Refused
-from jetwheel.files import existing_file
+from jetwheel.files import existing_file, read_text
 from jetwheel.target.arch import Arch
 from jetwheel.wheel.contents import read_build_record
-from jetwheel.wheel.metadata import WheelName, build_number
+from jetwheel.wheel.metadata import VERSION_LINE, WheelName, build_number
 from jetwheel.workspace import Workspace
 
 
@@ -23,6 +24,13 @@ class BaseTorch:
     version: Version
     source: Source | None = None
     wheel: Path | None = None
+    # An installed one, which is enough to choose fixes by.
+    folder: Path | None = None
+    is_assumed: bool = False
+
+    @property
+    def files(self) -> Path | None:
+        return self.wheel if self.wheel and self.wheel.is_file() else self.folder
 
     @property
     def release(self) -> Version:
@@ -43,11 +51,13 @@ def _is_for(name: WheelName, machine: str) -> bool:
 
 
 def read_choice(text: str, workspace: Workspace) -> BaseTorch:
-    """From --torch: a version, or a wheel's path or URL."""
+    """From --torch: a version, a wheel's path or URL, or a folder that torch is installed in."""
     try:
         return BaseTorch(Version(text))
     except InvalidVersion:
         source = Source.parse(text)
+    if (folder := source.place(workspace.downloads)).is_dir():
+        return _installed_in(folder)
     if not is_remote(source.location):
         existing_file(source.location, "--torch")
     wheel = source.place(workspace.downloads)
@@ -58,6 +68,14 @@ def read_choice(text: str, workspace: Workspace) -> BaseTorch:
     if name.project != "torch":
         raise Refused(f"{wheel.name} is not a wheel of torch.", "Give --torch the torch wheel.")
     return BaseTorch(name.version, source, wheel)
+
+
+def _installed_in(folder: Path) -> BaseTorch:
+    for site in (folder, folder.parent, *sorted(folder.glob("lib/*/*-packages"))):
+        line = VERSION_LINE.search(read_text(site / "torch/version.py").encode())
+        with suppress(InvalidVersion):
+            return BaseTorch(Version(line[2].decode() if line else ""), folder=site)
+    raise Refused(f"{folder} holds no installed torch.", "Give --torch a wheel.")
 
 
 def require_fitting_name(wheel: Path, python: str, machine: str) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from jetwheel import process
-from jetwheel.build import git
+from jetwheel.build import git, lfs
 from jetwheel.build.draft import Draft
 from jetwheel.build.versioning import version_of_tag
 from jetwheel.errors import Failed, Refused
@@ -55,6 +55,7 @@ class _Remote:
         if self.address != self.url and (server := re.match(r"[^/]+//[^/]+/", self.url)):
             config[f"url.{server[0]}.insteadOf"] = without_credentials(server[0])
         env = git.environment(config) | {"GIT_CEILING_DIRECTORIES": str(tree.resolve().parent)}
+        env["GIT_LFS_SKIP_SMUDGE"] = "1"  # one batch afterwards is quicker, and can be resumed
         env |= {"GIT_ALLOW_PROTOCOL": "file"} if self.offline else {}
         return process.run(("git", *arguments), cwd=tree, env=env, log=self.log)
 
@@ -131,6 +132,15 @@ class _Remote:
 
         self.retrying("the submodules", attempt)
 
+    def fetch_large_files(self, tree: Path) -> None:
+        why = ""
+        reachable = not self.offline or git.is_local_path(self.url.removeprefix("file://"))
+        if reachable and lfs.is_installed() and lfs.pointers_in(tree):
+            self.must(tree, "lfs", "install", "--local", "--skip-repo")
+            why = self.git(tree, "lfs", "pull").last_words()  # it retries by itself
+        if warning := lfs.require_contents(tree, why):
+            self.say(warning)
+
 
 def clone(
     tree: Path,
@@ -143,6 +153,12 @@ def clone(
     offline: bool = False,
 ) -> Checkout:
     remote = _Remote(repo, ref, log, say, offline)
+    done = _check_out(tree, remote, update)
+    remote.fetch_large_files(tree)
+    return done
+
+
+def _check_out(tree: Path, remote: _Remote, update: bool) -> Checkout:
     if not tree.exists() or (tree.is_dir() and not any(tree.iterdir())):
         return _clone_fresh(tree, remote)
     commit = git.head_commit(tree)

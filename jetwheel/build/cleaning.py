@@ -60,7 +60,15 @@ def survey(workspace: Workspace) -> list[Item]:
         "tools",
         (
             path
-            for name in ("tools", "pythons", "nvcc-*", "sccache-tools", "bench", "cross")
+            for name in (
+                "tools",
+                "pythons",
+                "nvcc-*",
+                "sccache-tools",
+                "bench",
+                "cross",
+                "tensorrt-*",
+            )
             for path in workspace.cache.glob(name)
         ),
     )

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jetwheel import process
-from jetwheel.build import variables
+from jetwheel.build import lfs, torch_guard, variables
 from jetwheel.build.checkout import require_cloned
 from jetwheel.build.cmake import build_host_tool
 from jetwheel.build.explain import OUT_OF_MEMORY, explain_log
 from jetwheel.build.patching import Status, apply_fixes
 from jetwheel.build.plan import Plan
 from jetwheel.build.provision import Provisions
+from jetwheel.build.recipe import Job
 from jetwheel.build.record import build_record
 from jetwheel.build.resume import BuildFolder, edits_in
 from jetwheel.build.settings import is_on
@@ -19,9 +20,6 @@ from jetwheel.build.watch import Watch
 from jetwheel.cluster.client import connect
 from jetwheel.errors import Failed, Refused
 from jetwheel.files import file_stamp, fingerprint, remove
-
-# One front end drives both setuptools and scikit-build-core.
-_BUILD_A_WHEEL = ("-m", "build", "--wheel", "--no-isolation", "--skip-dependency-check")
 
 
 @dataclass(frozen=True)
@@ -34,6 +32,7 @@ def require_patched_checkout(plan: Plan) -> list[str]:
     """The fixes in effect. Refuses a tree that would fail hours later for lack of one."""
     source = plan.tree.source
     require_cloned(source)
+    lfs.require_contents(source)
     results = apply_fixes(source, plan.fixes, plan.situation, dry=True)
     if lacking := [r.fix.name for r in results if r.status in (Status.WILL_APPLY, Status.FAILED)]:
         raise Refused(
@@ -53,7 +52,8 @@ def compile_wheel(
     source, folder = plan.tree.source, BuildFolder(plan.tree.build, plan.recipe.objects_in)
     record = build_record(plan, provisions, require_patched_checkout(plan))
     deciding = variables.deciding_variables(plan, provisions)
-    torch = [file_stamp(plan.mix.torch.wheel)] if plan.mix.torch and plan.mix.torch.wheel else []
+    base = plan.mix.torch.wheel if plan.mix.torch else None
+    torch = [file_stamp(base)] if base else []
     kit = [provisions.kit.identity] if provisions.kit else []
     settings = fingerprint([record, deciding, provisions.interpreter.path, *torch, *kit])
     # Tracked files are read before the build, so that an edit made during it is not missed.
@@ -73,7 +73,6 @@ def compile_wheel(
 
     watch = Watch(folder.path, _guarded(plan), lambda: folder.mark_configured(settings), on_step)
     dist = plan.tree.aside / f"dist-{plan.python}"
-    command: process.Command = (provisions.python, *_BUILD_A_WHEEL, "--outdir", dist)
     jobs, on_cluster = _join_cluster(plan, log, say)
     while True:
         for remark in folder.begin(settings, plan.python):
@@ -81,7 +80,9 @@ def compile_wheel(
         remove(dist)
         start = log.path.stat().st_size
         env = variables.compile_variables(plan, provisions, jobs) | on_cluster
-        if process.run(command, cwd=source, env=env, log=log, on_line=watch).ok:
+        job = Job(plan.mix, plan.switches, plan.tree, provisions.python, dist, jobs, env)
+        call = plan.recipe.invocation(job)
+        if process.run(call.command, cwd=source, env=call.environ, log=log, on_line=watch).ok:
             break
         why = explain_log(log.path, start=start)
         if why.kind != OUT_OF_MEMORY or jobs == 1:
@@ -90,6 +91,9 @@ def compile_wheel(
         say(f"A compiler ran out of memory. Going on with {jobs} job{'s' * (jobs > 1)}.")
 
     watch.check_cache()
+    if base:
+        torch_guard.require_unchanged(plan.tree.environment(plan.python), base)
+        say("  The environment's torch is unchanged.")
     wheels = list(dist.glob("*.whl"))
     if len(wheels) != 1:
         raise Failed(f"The build made {len(wheels)} wheels, not one.", f"Read {log.path}.")

@@ -29,7 +29,6 @@ class Situation:
     # The torch that is built against: its version, and its wheel or a folder that holds torch/.
     torch: Version | None = None
     torch_files: Path | None = None
-    has_torchvision: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,12 +56,9 @@ class Fix:
     edits: tuple[Edit, ...] = ()
     diff: bytes | None = None
     unless_torch: Probe | None = None
-    unless_torchvision: bool = False
 
     def why_not_needed(self, situation: Situation) -> str | None:
         """The condition that rules this fix out, or None if it may apply."""
-        if self.unless_torchvision and situation.has_torchvision:
-            return "there is a matching torchvision"
         torch = situation.torch
         if self.unless_torch and situation.torch_files:
             found = self.unless_torch.found_in(situation.torch_files)
@@ -117,7 +113,7 @@ def _read_anchored(path: Path) -> Fix:
         _expect_keys(
             data,
             required={"format", "why", "edit"},
-            optional={"when", "unless_torch", "unless_torchvision"},
+            optional={"when", "unless_torch"},
         )
         if data["format"] != FORMAT:
             raise ValueError(f"format {data['format']} is not known to this jetwheel")
@@ -125,22 +121,12 @@ def _read_anchored(path: Path) -> Fix:
         when = {name: SpecifierSet(text) for name, text in data.get("when", {}).items()}
         edits = tuple(_read_edit(entry, path.parent) for entry in data["edit"])
         probe = _read_probe(data["unless_torch"]) if "unless_torch" in data else None
-        if not isinstance(unless_torchvision := data.get("unless_torchvision", False), bool):
-            raise ValueError("`unless_torchvision` must be true or false")
     except (ValueError, TypeError, AttributeError, OSError, re.error, InvalidSpecifier) as error:
         raise Refused(
             f"{path} is not a valid fix: {error}.", "See docs/patches.md for the format."
         ) from error
     digest = fingerprint([data, [edit.beside for edit in edits]])
-    return Fix(
-        path.stem,
-        str(data["why"]),
-        digest,
-        when,
-        edits,
-        unless_torch=probe,
-        unless_torchvision=unless_torchvision,
-    )
+    return Fix(path.stem, str(data["why"]), digest, when, edits, unless_torch=probe)
 
 
 def _read_probe(table: dict[str, Any]) -> Probe:

@@ -66,7 +66,9 @@ class Plan:
 
     @property
     def situation(self) -> Situation:
-        return Situation(self.mix.release, self.mix.cuda, self.mix.archs)
+        mix, torch = self.mix, self.mix.torch
+        on_torch = (torch.version, torch.files) if torch else (None, None)
+        return Situation(mix.release, mix.cuda, mix.archs, *on_torch)
 
     @property
     def switch_values(self) -> dict[str, str]:
@@ -89,14 +91,15 @@ def make_plan(request: Request, recipe: Recipe, host: Host) -> Plan:
     archs = planner.archs(target)
     toolkit, cuda = planner.cuda(target, archs)
     torch = planner.torch(python, cuda, target, archs)
-    ref = planner.ref(python, cuda, torch)
+    tensorrt = planner.tensorrt(target)
+    ref = planner.ref(python, cuda, torch, tensorrt)
     repo = planner.repo()
     tree = workspace.tree(recipe.name, ref, target.name)
     release, source = planner.release(ref, tree)
 
     chosen = user_switches(host.environ, request.set, recipe.renamed_switches, recipe.own_switches)
     _refuse_switches_with_flags(chosen)
-    mix = Mix(ref, release, source, python, cuda, archs, target.machine, chosen, torch)
+    mix = Mix(ref, release, source, python, cuda, archs, target.machine, chosen, torch, tensorrt)
     switches = merge_switches(recipe.default_switches(mix), chosen)
     values = {switch.name: switch.value for switch in switches}
     planner.warnings += compatibility.judge_archs(archs, cuda, target) + recipe.judge(mix, values)
@@ -120,7 +123,7 @@ def make_plan(request: Request, recipe: Recipe, host: Host) -> Plan:
         switches=switches,
         fixes=load_fixes(workspace.patch_folders(recipe.name)),
         choices=tuple(planner.choices),
-        notes=tuple(planner.notes),
+        notes=(*planner.notes, *recipe.notes),
         warnings=tuple(planner.warnings),
     )
 
@@ -139,7 +142,10 @@ def situation_of(
     target = planner.target()
     archs = planner.archs(target)
     release = versioning.version_of_tag(request.ref or "") or recipe.release_in(source)
-    return Situation(release, planner.cuda(target, archs)[1], archs), planner.notes
+    cuda = planner.cuda(target, archs)[1]
+    torch = planner.torch(None, cuda, target, archs)
+    on_torch = (torch.version, torch.files) if torch and not torch.is_assumed else (None, None)
+    return Situation(release, cuda, archs, *on_torch), planner.notes
 
 
 def release_and_pythons(
@@ -151,7 +157,7 @@ def release_and_pythons(
     archs = planner.archs(target)
     cuda = planner.cuda(target, archs)[1]
     torch = planner.torch(None, cuda, target, archs)
-    ref = planner.ref(None, cuda, torch)
+    ref = planner.ref(None, cuda, torch, planner.tensorrt(target))
     tree = Workspace.locate(host.environ).tree(recipe.name, ref, target.name)
     if torch and torch.python:
         return ref, (torch.python,)

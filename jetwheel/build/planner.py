@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from jetwheel.build import base_torch, compatibility, git, versioning
+from jetwheel.build import base_torch, compatibility, git, tensorrt, versioning
 from jetwheel.build.base_torch import BaseTorch
 from jetwheel.build.indexes import package_variables
 from jetwheel.build.jobs import choose_jobs
@@ -19,6 +19,7 @@ from jetwheel.build.settings import (
     Setting,
     given,
 )
+from jetwheel.build.tensorrt import TensorRt
 from jetwheel.cluster.settings import scheduler_url
 from jetwheel.cross.toolchain import Toolchain
 from jetwheel.errors import Refused
@@ -150,21 +151,41 @@ class Planner:
             torch, origin = BaseTorch(tagged), "environment PYTORCH_BRANCH"
         if python and torch and torch.wheel:
             base_torch.require_fitting_name(torch.wheel, python, target.machine)
-        elif python:
+        elif python and not (torch and torch.folder):
             folder, wanted = self.workspace.wheels_for(python), torch.version if torch else None
             if built := base_torch.newest_built(folder, wanted, target.machine, archs):
                 torch, origin = built, origin if torch else "the newest in wheels/ that fits"
         if not torch:
-            torch = BaseTorch(Version(releases.default_ref(python, cuda)))
+            torch = BaseTorch(Version(releases.default_ref(python, cuda)), is_assumed=True)
             origin = f"default for CUDA {cuda} and Python {python}"
-        self.settle("torch", torch.source or torch.version, origin)
+        self.settle("torch", torch.source or torch.folder or torch.version, origin)
         return torch
 
-    def ref(self, python: str | None, cuda: Version, torch: BaseTorch | None = None) -> str:
+    def tensorrt(self, target: Target) -> TensorRt | None:
+        if not self.recipe.uses_tensorrt:
+            return None
+        found = tensorrt.found_in(self.host.root / "usr") if self._builds_here(target) else None
+        origin: Setting | str = "found"
+        if chosen := self.given("tensorrt", "TENSORRT_ROOT"):
+            found, origin = tensorrt.read_choice(chosen.value, self.workspace), chosen
+        elif not found and target.jetpack:
+            found, origin = TensorRt(target.jetpack.tensorrt), f"JetPack {target.jetpack.version}"
+        self.settle(
+            "tensorrt", found.version if found else "none", origin if found else "not found"
+        )
+        return found
+
+    def ref(
+        self,
+        python: str | None,
+        cuda: Version,
+        torch: BaseTorch | None = None,
+        tensorrt: TensorRt | None = None,
+    ) -> str:
         if chosen := self.given("ref"):
             ref, origin = chosen.value, chosen.origin
         elif torch:
-            ref = self.recipe.ref_for_torch(torch.release, None)
+            ref = self.recipe.ref_for_torch(torch.release, tensorrt.version if tensorrt else None)
             origin = f"default for torch {torch.release}"
         else:
             ref = self.recipe.default_ref(python, cuda)

@@ -34,6 +34,9 @@ def obstacles(plan: Plan) -> list[Refused]:
         )
     if plan.uses_cuda and not plan.toolkit and not plan.toolchain:
         found += _missing_toolkit(plan)
+    if (tensorrt := plan.mix.tensorrt) and not tensorrt.root:
+        cure = "Run: sudo apt-get install nvidia-jetpack. Or give --tensorrt."
+        found.append(Refused("JetPack's TensorRT is not installed.", cure))
     for present, what, package in (
         (host.program("git"), "git", "git"),
         (host.compiler, "A working C++ compiler", "build-essential"),
@@ -94,7 +97,12 @@ def require_ready(plan: Plan) -> None:
 
 def require_torch(plan: Plan) -> None:
     """Apart from the obstacles, since with --with the same command is about to build it."""
-    if (torch := plan.mix.torch) and not torch.wheel:
+    if (torch := plan.mix.torch) and torch.folder:
+        raise Refused(
+            f"The torch in {torch.folder} is installed, and a build needs its wheel.",
+            "Give --torch the wheel. A folder serves `plan` and `patch`.",
+        )
+    if torch and not torch.wheel:
         raise Refused(
             f"{plan.recipe.package} is built on torch, and "
             f"{plan.workspace.wheels_for(plan.python)} has no torch {torch.version} that fits.",

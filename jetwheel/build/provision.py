@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jetwheel import process
-from jetwheel.build import installer
+from jetwheel.build import installer, tensorrt
 from jetwheel.build.interpreter import Interpreter, provide_python, usable_python
 from jetwheel.build.plan import Plan
 from jetwheel.build.recipe import CrossNeeds
@@ -57,6 +57,8 @@ def provision(plan: Plan, log: process.Log | None = None, say: Say = silent) -> 
     installer.provide_folder(tools, _TOOLS, environ, log, say)
     launcher = tools / "launch"
     install_script(Path(__file__).with_name("launch.sh"), launcher)
+    if plan.mix.tensorrt:
+        tensorrt.provide(plan.mix.tensorrt, plan.workspace, say, offline=plan.offline)
     if plan.cluster:
         provide_sccache(plan.workspace, environ, log, say)
     toolkit = plan.toolchain.nvcc if plan.toolchain else plan.toolkit
@@ -127,6 +129,7 @@ def _provide_torch(
         return
     remove(stamp)
     where = ["--python", str(environment / "bin/python"), "--reinstall-package=torch"]
+    where += ["--link-mode=copy"]  # a build that wrote to a hard link would spoil uv's cache
     where += ["--no-deps"] if plan.offline else []
     installer.install([str(wheel)], where, plan.download_environ, log, say)
     installer.mark_complete(stamp, contents)

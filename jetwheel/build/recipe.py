@@ -11,9 +11,11 @@ from packaging.version import InvalidVersion, Version
 from jetwheel.build.base_torch import BaseTorch
 from jetwheel.build.cmake import HostTool
 from jetwheel.build.settings import Setting
+from jetwheel.build.tensorrt import TensorRt
 from jetwheel.files import read_text
+from jetwheel.process import Command
 from jetwheel.target.arch import Arch
-from jetwheel.workspace import Workspace
+from jetwheel.workspace import Tree, Workspace
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Mix:
     machine: str
     chosen: Mapping[str, Setting]
     torch: BaseTorch | None = None
-    tensorrt: Version | None = None
+    tensorrt: TensorRt | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,25 @@ class CrossNeeds:
     tools: tuple[HostTool, ...] = ()
     cache_entries: Mapping[str, str] = field(default_factory=dict)
     variables: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run of a project's build, which is to leave one wheel in `dist`."""
+
+    mix: Mix
+    switches: tuple[Setting, ...]
+    tree: Tree
+    python: Path
+    dist: Path
+    jobs: int
+    environ: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Invocation:
+    command: Command
+    environ: Mapping[str, str]
 
 
 class Recipe(ABC):
@@ -59,6 +80,8 @@ class Recipe(ABC):
     fallback_arch: ClassVar[Arch | None] = None
     needs_only_nvcc: ClassVar[bool] = False
     needs_torch: ClassVar[bool] = False
+    notes: ClassVar[tuple[str, ...]] = ()
+    uses_tensorrt: ClassVar[bool] = False
     # Switches of this project alone, which need not start with USE_ or BUILD_.
     own_switches: ClassVar[tuple[str, ...]] = ()
     # The first of these that exists lists build requirements.
@@ -95,6 +118,11 @@ class Recipe(ABC):
     def extra_requirements(self, mix: Mix) -> list[str]:
         """Build requirements that the project leaves out, or leaves too loose."""
         return []
+
+    def invocation(self, job: Job) -> Invocation:
+        # One front end drives both setuptools and scikit-build-core.
+        options = ("--wheel", "--no-isolation", "--skip-dependency-check", "--outdir", job.dist)
+        return Invocation((job.python, "-m", "build", *options), job.environ)
 
     def cross_needs(self, source: Path, switches: Mapping[str, str], tools: Path) -> CrossNeeds:
         """`tools` will hold a build folder for each host tool, under its name."""

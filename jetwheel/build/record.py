@@ -20,6 +20,8 @@ def build_record(plan: Plan, provisions: Provisions, fixes: list[str]) -> dict[s
     cmake = process.output_of((provisions.tool_folders[0] / "cmake", "--version")) or ""
     torch = plan.mix.torch
     built_on: dict[str, object] = {"torch": torch.wheel.name} if torch and torch.wheel else {}
+    if tensorrt := plan.mix.tensorrt:
+        built_on["tensorrt"] = str(tensorrt.version)
     return built_on | {
         "format": BUILD_RECORD_FORMAT,
         "jetwheel": __version__,

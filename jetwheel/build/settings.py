@@ -58,6 +58,9 @@ class Request:
     packages: Annotated[
         str | None, "An index or a folder of wheels, for build requirements [JETWHEEL_PACKAGES]."
     ] = None
+    tensorrt: Annotated[
+        str | None, "TensorRT's folder, or its archive's path or URL [TENSORRT_ROOT]."
+    ] = None
     sysroot: Annotated[str | None, SYSROOT_HELP] = None
     library: Annotated[tuple[str, ...], LIBRARY_HELP] = ()
     offline: Annotated[bool, "Use no network; `fetch` gets all that is needed."] = False

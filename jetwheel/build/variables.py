@@ -43,6 +43,8 @@ def deciding_variables(plan: Plan, provisions: Provisions) -> dict[str, str]:
         variables |= plan.recipe.version_variables(plan.version)
     if torch := plan.mix.torch:
         variables["PYTORCH_VERSION"] = str(torch.version)
+    if plan.mix.tensorrt and plan.mix.tensorrt.root:
+        variables["TensorRT_ROOT"] = str(plan.mix.tensorrt.root)
     if provisions.build_system.is_scikit_build:
         variables["SKBUILD_BUILD_DIR"] = str(plan.tree.build)  # its default is a throwaway folder
     # Switches end up in the library's own description of its build.
@@ -90,7 +92,9 @@ def _for_importing_torch(plan: Plan, provisions: Provisions) -> dict[str, str]:
     if not plan.mix.torch or not provisions.toolkit:
         return {}
     folders = (plan.host.environ.get("LD_LIBRARY_PATH"), str(provisions.toolkit.home / "lib64"))
-    return {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
+    tensorrt = plan.mix.tensorrt.root if plan.mix.tensorrt else None
+    own = str(tensorrt / "lib") if tensorrt and tensorrt != Path("/usr") else None
+    return {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, (*folders, own)))}
 
 
 def _inherited(environ: Mapping[str, str]) -> dict[str, str]:

@@ -5,10 +5,11 @@ from jetwheel.errors import Refused
 from jetwheel.recipes.audio import Audio
 from jetwheel.recipes.pytorch import PyTorch
 from jetwheel.recipes.sample import Sample
+from jetwheel.recipes.tensorrt_llm import TensorRtLlm
 from jetwheel.recipes.vision import Vision
 
 RECIPES: dict[str, Recipe] = {
-    recipe.name: recipe for recipe in (PyTorch(), Vision(), Audio(), Sample())
+    recipe.name: recipe for recipe in (PyTorch(), Vision(), Audio(), TensorRtLlm(), Sample())
 }
 
 

@@ -63,9 +63,20 @@ def examine(host: Host, workspace: Path) -> Diagnosis:
         toolkit,
         find_cudnn(host.root, toolkit, environ),
         resources.free_disk(workspace),
-        lacks_of(host, toolkit),
+        lacks_of(host, toolkit) + _lacks_for_cross_compiling(host),
         tuple(notes),
     )
+
+
+def _lacks_for_cross_compiling(host: Host) -> tuple[Lack, ...]:
+    if not host.is_live or host.machine == "aarch64":
+        return ()
+    advice = "only to build for a board on this machine"
+    checks = (
+        ("aarch64-linux-gnu-g++", Lack("a cross compiler", "g++-aarch64-linux-gnu", advice)),
+        ("qemu-aarch64", Lack("qemu", "qemu-user", advice)),
+    )
+    return tuple(lack for program, lack in checks if not host.program(program))
 
 
 def lacks_of(host: Host, toolkit: Toolkit | None) -> tuple[Lack, ...]:

@@ -35,6 +35,7 @@ class JetPack:
     glibcxx: Version
     cxxabi: Version
     server_arm: bool
+    tensorrt: Version | None = None
 
     @property
     def series(self) -> str:
@@ -85,6 +86,7 @@ def jetpacks() -> tuple[JetPack, ...]:
             glibcxx=Version(line["glibcxx"]),
             cxxabi=Version(line["cxxabi"]),
             server_arm=line["server_arm"],
+            tensorrt=Version(row["tensorrt"]),
         )
 
     return tuple(sorted(map(read, _table()["releases"]), key=lambda jetpack: jetpack.l4t))

@@ -17,6 +17,7 @@ def _platform(plan: Plan) -> Platform:
     # A toolkit that the loader does not know is this machine's flaw, and no reason to reject.
     homes = [plan.toolkit.home] if plan.toolkit else []
     homes += [Path(root)] if (root := plan.switch_values.get("CUDNN_ROOT")) else []
+    homes += [plan.mix.tensorrt.root] if plan.mix.tensorrt and plan.mix.tensorrt.root else []
     folders = [home / name for home in homes for name in ("lib", "lib64", "extras/CUPTI/lib64")]
     platform = host_platform(plan.host, plan.mix.archs, folders)
     if plan.target.is_host:

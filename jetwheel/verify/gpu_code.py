@@ -16,6 +16,7 @@ from jetwheel.wheel.library import Library
 CHECK = "gpu-code"
 _WITHOUT_GPU_CODE: dict[str, Level] = {
     "torch": "error", "torchvision": "error", "jetwheel-sample": "error", "torchaudio": "warning",
+    "tensorrt-llm": "error",
 }  # fmt: skip
 # NVIDIA's own libraries keep separate fatbins per architecture and pick among them.
 _PICKS_ITS_FATBINS = re.compile(
@@ -87,9 +88,39 @@ def check_gpu_code(
         yield Finding(CHECK, "warning", message, "Give --arch or --target.")
     elif fatbins:
         for gpu in platform.gpus:
-            yield from _check_for(gpu, fatbins, platform)
+            real = fatbins
+            if contents.project == "tensorrt-llm":
+                real = _without_placeholders(fatbins, gpu, platform)
+            yield from _check_for(gpu, real, platform)
+            if left_out := _count(fatbins) - _count(real):
+                yield Finding(
+                    CHECK,
+                    "warning",
+                    f"{left_out} fatbins are sm_80 placeholders for kernels that {gpu.sm} lacks.",
+                    "A model that needs one of those will not run.",
+                )
     elif contents.is_readable:
         yield _no_gpu_code(contents.project, platform)
+
+
+def _count(fatbins: dict[str, Counter[Fatbin]]) -> int:
+    return sum(map(Counter.total, fatbins.values()))
+
+
+def _without_placeholders(
+    fatbins: dict[str, Counter[Fatbin]], gpu: Arch, platform: Platform
+) -> dict[str, Counter[Fatbin]]:
+    """TensorRT-LLM builds a kernel that is for other GPUs only as an empty one for sm_80."""
+
+    def is_real(fatbin: Fatbin) -> bool:
+        only_80 = {code.arch for code in fatbin.codes} == {Arch(80)}
+        return not only_80 or fit_of(fatbin.codes, gpu, platform) is not Fit.NONE
+
+    kept = {
+        path: Counter({fatbin: count for fatbin, count in own.items() if is_real(fatbin)})
+        for path, own in fatbins.items()
+    }
+    return {path: own for path, own in kept.items() if own} or fatbins
 
 
 def _no_gpu_code(project: str, platform: Platform) -> Finding:
@@ -114,11 +145,11 @@ def _check_for(
     for path, of_library in fatbins.items():
         for fatbin, count in of_library.items():
             groups[fit_of(fatbin.codes, gpu, platform)][path][fatbin] = count
-    total = sum(map(Counter.total, fatbins.values()))
+    total = _count(fatbins)
     needs, cure = f"{platform.gpu_name} needs {gpu.sm}", _cure(gpu, platform)
 
     for fit, by_library in groups.items():
-        codes, count = _typical_codes(by_library), sum(map(Counter.total, by_library.values()))
+        codes, count = _typical_codes(by_library), _count(by_library)
         largest_first = sorted(by_library, key=lambda path: -by_library[path].total())
         names = some((PurePosixPath(path).name for path in largest_first), 1)
         has = f"It has {describe(codes)} ({names})"

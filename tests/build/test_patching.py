@@ -166,7 +166,6 @@ def test_dry_changes_nothing(patch, add, source):
         (FIX.format(file="a.txt").replace('"one"', '"("'), "not a valid fix"),
         (FIX.format(file="a.txt").replace("anchor", "ankor"), "lacks anchor"),
         (FIX.format(file="a.txt").replace("format = 1", "format = 2"), "format 2"),
-        ("unless_torchvision = 1" + FIX.format(file="a.txt"), "true or false"),
         ('unless_torch = { has = "x" }' + FIX.format(file="a.txt"), "lacks files"),
         ('unless_torch = { files = "torch/a", has = "x" }' + FIX.format(file="a.txt"), "a list"),
         ('unless_torch = { files = ["../a"], has = "x" }' + FIX.format(file="a.txt"), "outside"),

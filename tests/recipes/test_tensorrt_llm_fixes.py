@@ -51,7 +51,6 @@ def test_all_ten_apply_and_a_second_run_changes_nothing(tree, journal_is_lost):
         ({"torch": Version("2.4.1")}, set()),
         ({"torch": Version("2.5.0a0+git1234")}, {"dtype-map", "operator-defaults"}),
         ({"torch": Version("2.9.1")}, {"dtype-map", "operator-defaults", "no-fp4"}),
-        ({"has_torchvision": True}, {"optional-torchvision"}),
         ({"arch": "8.7"}, {"arch-110", "sm-110-constant", "attention-arch-check"}),
     ],
 )

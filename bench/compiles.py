@@ -1,0 +1,47 @@
+"""The compile commands of a configured tree, to be run again outside it."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from bench.cost import JETWHEEL, cost_of
+from jetwheel.errors import Refused
+from jetwheel.workspace import Workspace
+
+
+def plan_of(flags: Sequence[str]) -> dict[str, Any]:
+    command = [*JETWHEEL, "plan", "--json", *flags]
+    if (planned := subprocess.run(command, stdout=subprocess.PIPE, check=False)).returncode:
+        raise Refused("That build cannot be planned.", "See the message above.")
+    return dict(json.loads(planned.stdout))
+
+
+def commands_in(build: Path) -> dict[str, str]:
+    """By the file that each one writes."""
+    ninja = (Workspace.locate(os.environ).cache / "tools/bin/ninja", "-C", build, "-t", "compdb")
+    entries = json.loads(subprocess.run(ninja, capture_output=True, check=True).stdout)
+    return {entry["output"]: entry["command"] for entry in entries if entry["command"]}
+
+
+def evenly_spaced(names: Sequence[str], count: int) -> list[str]:
+    return list(dict.fromkeys(names[index * len(names) // count] for index in range(count)))
+
+
+def stock(command: str) -> list[str]:
+    """Without our launcher, which is the first word, and without the precompiled header."""
+    return shlex.split(re.sub(r" -Winvalid-pch -include (\S+|\".*?\")", "", command))[1:]
+
+
+def cpu_of(words: Sequence[str], build: Path, env: Mapping[str, str] | None = None) -> float:
+    words = list(words)
+    with tempfile.TemporaryDirectory() as outputs:
+        for flag in {"-o", "-MF"} & set(words):
+            place = words.index(flag) + 1
+            words[place] = f"{outputs}/{Path(words[place]).name}"
+        return cost_of(words, cwd=build, env=env).cpu

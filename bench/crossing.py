@@ -1,0 +1,51 @@
+"""Cross-compiling, against the same files under the same GCC for aarch64 in qemu."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from bench.compiles import commands_in, cpu_of, evenly_spaced, plan_of, stock
+from bench.cost import HEADING, JETWHEEL, Row, at_least, cost_of, fact
+from jetwheel.cross import tree
+from jetwheel.cross.debian import provide_packages
+from jetwheel.cross.supply import Supply
+from jetwheel.cross.toolchain import Toolchain
+from jetwheel.errors import Refused
+from jetwheel.target.host import Host
+from jetwheel.workspace import Workspace
+
+_FILES = 6
+_DEFAULT = ["--project", "sample", "--target", "thor-jp7.0"]
+
+
+def measure(flags: list[str]) -> list[Row]:
+    """`flags` are those of a cross build. One that has begun is not taken further."""
+    flags = flags or _DEFAULT
+    planned, toolchain = plan_of(flags), Toolchain(Host(), "aarch64")
+    if "cross-compiling" not in planned["settings"] or not toolchain.emulator:
+        raise Refused("This needs a cross build, and qemu.", "Give --target; see `invoke doctor`.")
+    build = Path(planned["source"], "build")
+    if not (build / "build.ninja").exists():
+        cost_of((*JETWHEEL, "build", *flags))
+    commands = commands_in(build)
+    built = sorted(name for name in commands if name.endswith(".cpp.o") and (build / name).exists())
+    sample = evenly_spaced(built, _FILES)
+
+    workspace, gcc = Workspace.locate(os.environ), toolchain.compiler.major
+    [packages] = provide_packages([f"g++-{gcc}"], "aarch64", Supply(workspace, os.environ))
+    ours = workspace.tree_named(build.parent.name).aside / "cross/root/usr/include"
+    with tempfile.TemporaryDirectory() as temporary:
+        for name in ("lib", "usr/lib"):
+            tree.graft(packages, name, Path(temporary, "lib"))
+        Path(temporary, "usr").symlink_to(packages / "usr")
+        qemu = [str(toolchain.emulator), "-cpu", "cortex-a76", "-L", temporary]
+        emulated = [*qemu, f"{packages}/usr/bin/{toolchain.triple}-g++-{gcc}"]
+        emulated += ["-wrapper", ",".join(qemu), f"-B{packages}/usr/bin/", f"--sysroot={packages}"]
+        emulated += [f"-idirafter{folder}" for folder in (ours / toolchain.triple, ours)]
+        native = sum(cpu_of(stock(commands[name]), build) for name in sample)
+        slow = sum(cpu_of([*emulated, *stock(commands[name])[1:]], build) for name in sample)
+    return [
+        HEADING,
+        fact(f"Cross-compiling {len(sample)} C++ files, CPU s", f"{native:.1f}"),
+        at_least("Emulated compiler / cross compiler", slow / native, 5),
+    ]

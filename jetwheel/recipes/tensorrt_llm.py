@@ -1,0 +1,191 @@
+"""TensorRT-LLM: which release fits a torch and a TensorRT, and driving its own build script."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from packaging.version import InvalidVersion, Version
+
+from jetwheel import process
+from jetwheel.build.recipe import Invocation, Job, Mix, Recipe
+from jetwheel.build.settings import Setting
+from jetwheel.errors import Failed, Refused
+from jetwheel.files import read_text
+from jetwheel.target import releases
+from jetwheel.target.releases import PYTHONS
+
+_SCRIPT = "scripts/build_wheel.py"
+# With these it waits for input, rewrites requirements.txt, or reaches into the user's own files.
+_DROPPED = re.compile(r"NVIDIA_PYTORCH_VERSION|CUDA_VERSION|TRTLLM_\w+_DIR|CONAN_\w*HOME|XDG_\w+")
+_ACTIVE_IN_A_SHELL = re.compile(r"""[\n;&|$`"'\\()<>*?]""")
+
+
+def _steps(version: Version, first: str, last: str) -> int:
+    """How many minor releases lie between a version and a range."""
+    ours, low, high = (v.major * 100 + v.minor for v in (version, Version(first), Version(last)))
+    return max(low - ours, ours - high, 0)
+
+
+@dataclass(frozen=True)
+class _Release:
+    ref: str
+    torch: tuple[str, str]
+    tensorrt: str | None
+
+    def distance(self, torch: Version, tensorrt: Version | None) -> int:
+        wanted = self.tensorrt
+        return _steps(torch, *self.torch) + (
+            _steps(tensorrt, wanted, wanted) if wanted and tensorrt else 0
+        )
+
+    def __str__(self) -> str:
+        tensorrt = f"TensorRT {self.tensorrt}" if self.tensorrt else "no TensorRT"
+        return f"torch {' to '.join(dict.fromkeys(self.torch))} and {tensorrt}"
+
+
+_RELEASES = (
+    _Release("v0.21.0", ("2.7", "2.8"), "10.11"),
+    _Release("v1.0.0", ("2.7", "2.8"), "10.11"),
+    _Release("v1.1.0", ("2.9", "2.9"), "10.13"),
+    _Release("v1.2.1", ("2.9", "2.10"), "10.14"),
+    _Release("v1.4.0rc1", ("2.14", "2.14"), None),
+)
+
+
+def _row(release: Version | None) -> _Release | None:
+    series = release.release[:2] if release else None
+    return next((row for row in _RELEASES if Version(row.ref).release[:2] == series), None)
+
+
+class TensorRtLlm(Recipe):
+    name = "tensorrt-llm"
+    package = "tensorrt_llm"
+    default_repo = "https://github.com/NVIDIA/TensorRT-LLM.git"
+    disk_gib = 40  # assumed, not measured
+    needs_torch = True
+    uses_tensorrt = True
+    requirement_files = ()  # those are for running it
+    variables: ClassVar = {"ref": ("TENSORRT_LLM_BRANCH",), "repo": ("TENSORRT_LLM_REPO",)}
+    own_switches = ("ENABLE_MULTI_DEVICE",)
+    notes = ("TensorRT-LLM has never been built with these fixes, so it may fail late.",)
+    heavy_files = ("cutlass", "fmha", "MaskedMultiheadAttention")
+
+    def default_ref(self, python: str | None, cuda: Version) -> str:
+        return self.ref_for_torch(Version(releases.default_ref(python, cuda)), None)
+
+    def ref_for_torch(self, torch: Version, tensorrt: Version | None) -> str:
+        def rank(row: _Release) -> tuple[int, bool]:
+            return row.distance(torch, tensorrt), Version(row.ref).is_prerelease
+
+        return min(reversed(_RELEASES), key=rank).ref
+
+    def pythons(self, release: Version | None, source: Path | None) -> tuple[str, ...]:
+        return PYTHONS[PYTHONS.index("3.10") :]
+
+    def release_in(self, source: Path) -> Version | None:
+        text = read_text(source / "tensorrt_llm/version.py")
+        try:
+            return Version("".join(re.findall(r"""(?m)^__version__ = ["'](.+?)["']""", text)[:1]))
+        except InvalidVersion:
+            return None
+
+    def judge(self, mix: Mix, switches: Mapping[str, str]) -> list[str]:
+        assert mix.torch
+        if mix.python not in self.pythons(mix.release, mix.source):
+            raise Refused(
+                f"TensorRT-LLM does not support Python {mix.python}.", "Use Python 3.10 or later."
+            )
+        torch, row = mix.torch.release, _row(mix.release)
+        tensorrt = mix.tensorrt.version if mix.tensorrt else None
+        here = f"torch {torch} and " + (f"TensorRT {tensorrt}" if tensorrt else "no known TensorRT")
+        warnings = []
+        if not row:
+            warnings.append(f"{mix.ref} is not in the release table, so it may not fit {here}.")
+        elif row.distance(torch, tensorrt):
+            nearest = _row(Version(self.ref_for_torch(torch, tensorrt)))
+            assert nearest
+            verdict = (
+                f"No release fits; the nearest is {nearest.ref}."
+                if nearest.distance(torch, tensorrt)
+                else f"{nearest.ref} fits."
+            )
+            warnings.append(f"{mix.ref} is made for {row}, and here are {here}. {verdict}")
+        if row and row.tensorrt and not tensorrt:
+            warnings.append(f"{mix.ref} needs TensorRT. Install JetPack's, or give --tensorrt.")
+        return warnings
+
+    def default_switches(self, mix: Mix) -> list[Setting]:
+        return [Setting("ENABLE_MULTI_DEVICE", "0", "default: JetPack has no NCCL")]
+
+    def version_variables(self, version: Version) -> dict[str, str]:
+        return {}  # it has no such variable, so only the stamp sets the version
+
+    def extra_requirements(self, mix: Mix) -> list[str]:
+        """What the script would have installed with pip."""
+        return ["conan>=2.14,<3", "nanobind", "numpy", "packaging", "pybind11-stubgen", "wheel"]
+
+    def invocation(self, job: Job) -> Invocation:
+        environ = _in_own_home(job)
+        offered = _flags_of_script(job, environ)
+        tensorrt = job.mix.tensorrt.root if job.mix.tensorrt else None
+        definitions = [
+            f"{switch.name}={switch.value}"
+            for switch in job.switches
+            if switch.name in self.own_switches or switch.origin.startswith("flag")
+        ]
+        definitions += (
+            [f"TensorRT_ROOT={tensorrt}"] if tensorrt and "--trt_root" not in offered else []
+        )
+        for text in (str(job.tree.source), str(job.dist), str(tensorrt), *definitions):
+            if _ACTIVE_IN_A_SHELL.search(text):
+                raise Refused(
+                    f"{_SCRIPT} would hand {text!r} to a shell unquoted.",
+                    "Use paths and values without quotes or other signs of the shell.",
+                )
+        archs = ";".join(dict.fromkeys(f"{arch.number}-real" for arch in job.mix.archs))
+        required = {"--cuda_architectures": archs, "--dist_dir": job.dist}
+        if lacking := sorted(required.keys() - offered):
+            raise Refused(
+                f"The {_SCRIPT} of {job.mix.ref} has no {', '.join(lacking)}.",
+                f"Choose another --ref, such as {self.ref_for_torch(Version('2.9'), None)}.",
+            )
+        values = required | {"--job_count": job.jobs, "--build_dir": job.tree.build}
+        values |= {"--generator": "Ninja"} | ({"--trt_root": tensorrt} if tensorrt else {})
+        # Unasked it configures only once, and takes half-generated kernels for whole.
+        toggles = ["--no-venv", "--yes", "--configure_cmake"]
+        toggles += [] if (job.tree.build / "CMakeCache.txt").exists() else ["--generate_fmha"]
+        arguments = [
+            word for flag in values if flag in offered for word in (flag, str(values[flag]))
+        ]
+        arguments += [flag for flag in toggles if flag in offered]
+        arguments += [word for text in definitions if "-D" in offered for word in ("-D", text)]
+        return Invocation((job.python, _SCRIPT, *arguments), environ)
+
+
+def _in_own_home(job: Job) -> dict[str, str]:
+    """The script overwrites conan's default profile and empties ~/.tensorrt_llm."""
+    home = job.tree.aside / "home"
+    home.mkdir(exist_ok=True)
+    kept = {name: value for name, value in job.environ.items() if not _DROPPED.fullmatch(name)}
+    return kept | {"HOME": str(home), "PIP_NO_INDEX": "1"}
+
+
+def _flags_of_script(job: Job, environ: Mapping[str, str]) -> set[str]:
+    lines: list[str] = []
+    outcome = process.run(
+        (job.python, _SCRIPT, "--help"),
+        cwd=job.tree.source,
+        env=environ,
+        on_line=lines.append,
+        timeout=120,
+    )
+    if not outcome.ok:
+        raise Failed(
+            f"{_SCRIPT} --help failed:\n{outcome.last_words()}",
+            "Check that --repo and --ref name a revision of TensorRT-LLM.",
+        )
+    # Only where an option is listed: a description may name one that is gone.
+    listed = (re.split(r"\s\s", line.strip())[0] for line in lines if re.match(r" {1,4}-", line))
+    return {flag for text in listed for flag in re.findall(r"(?<![\w-])--?[A-Za-z][\w-]*", text)}

@@ -1,0 +1,104 @@
+"""The sample, compiled for aarch64 on this machine and run under qemu."""
+
+import os
+import platform
+import shutil
+import subprocess
+import zipfile
+
+import pytest
+from packaging.version import Version
+
+from jetwheel.cross.compiler import Compiler
+from jetwheel.cross.cuda import CudaNeed, provide_libraries
+from jetwheel.cross.supply import Supply
+from jetwheel.workspace import Workspace
+from tests.support import need, snapshot
+from tests.support.wheels import failed_checks
+
+COMPILER = "aarch64-linux-gnu-g++"
+
+
+@pytest.fixture(autouse=True)
+def on_a_workstation(home, downloads, no_gpu):
+    need(platform.machine() == "x86_64", "an x86-64 machine")
+    need(shutil.which(COMPILER) and shutil.which("qemu-aarch64"), f"{COMPILER} and qemu-user")
+    (downloads / "cross").mkdir(parents=True, exist_ok=True)
+    (home / "cache").mkdir(parents=True)
+    (home / "cache/cross").symlink_to(downloads / "cross")  # the target's Python and CUDA
+
+
+@pytest.fixture
+def sysroot(tmp_path, home):
+    """A board's files as Ubuntu lays them out, absolute links included, from the compiler's own."""
+    own = Compiler(shutil.which(COMPILER)).file("libc.so.6").parent
+    root, libraries = tmp_path / "a board", "usr/lib/aarch64-linux-gnu"
+    shutil.copytree(own, root / libraries, ignore=shutil.ignore_patterns("*san.so*", "libc.a"))
+    shutil.copytree(own.parent / "include", root / "usr/include", ignore=shutil.ignore_patterns("c++"))  # fmt: skip
+    (root / "lib").symlink_to("usr/lib")
+    script = root / libraries / "libc.so"
+    script.write_text(script.read_text().replace(str(own), "/lib/aarch64-linux-gnu"))
+    (root / libraries / "libm.so").unlink()
+    (root / libraries / "libm.so").symlink_to("/lib/aarch64-linux-gnu/libm.so.6")
+    with (root / "usr/include/features.h").open("a") as header:
+        header.write("#define FROM_THE_BOARD 1\n")
+    cuda = root / "usr/local/cuda-13.0"
+    supply = Supply(Workspace(home), os.environ)
+    runtime = provide_libraries(CudaNeed(Version("13.0")), "aarch64", supply)[0]
+    shutil.copytree(runtime, cuda / "targets/sbsa-linux")
+    (cuda / "include").symlink_to("targets/sbsa-linux/include")
+    (cuda / "lib64").symlink_to("/usr/local/cuda-13.0/targets/sbsa-linux/lib")
+    return root
+
+
+@pytest.mark.parametrize(
+    ("target", "label", "other"),
+    [("thor-jp7.0", "cu130.sm110", "orin-jp6.2"), ("orin-jp7.2", "cu132.sm87", "thor-jp7.2")],
+)
+def test_the_sample_is_built_for_a_board_and_runs_under_qemu(jetwheel, home, target, label, other):
+    build = ("build", "--project", "sample", "--target", target)
+    jetwheel(*build).expect(0, "x86_64 to aarch64", "aarch64-linux-gnu-g++")
+    [wheel] = home.glob("wheels/py312/*")
+    assert wheel.name == f"jetwheel_sample-1.0.0+{label}-cp312-cp312-linux_aarch64.whl"
+    with zipfile.ZipFile(wheel) as archive:
+        assert "jetwheel_sample/_C.cpython-312-aarch64-linux-gnu.so" in archive.namelist()
+    jetwheel("verify", "--wheel", wheel, "--target", target, "--run").expect(
+        0, "Passed on the CPU: saxpy", "under qemu", "the GPU part was not run"
+    )
+    assert "gpu-code" in failed_checks(jetwheel("verify", "--wheel", wheel, "--target", other, "--json"))  # fmt: skip
+    jetwheel(*build, "--offline").expect(0, "Nothing has changed")
+
+
+def test_a_sysroot_supplies_the_c_library_and_is_left_as_it_is(jetwheel, home, sysroot):
+    before = snapshot(sysroot)
+    flags = ("--project", "sample", "--target", "thor-jp7.0", "--sysroot", sysroot)
+    jetwheel("build", *flags).expect(0, "holds sm_110")
+    jetwheel("verify", "--wheel", home / "wheels", "--run", "--sysroot", sysroot).expect(0, "saxpy")
+    assert snapshot(sysroot) == before
+
+    kit = home / "cache/trees/sample-v1.0.0-thor-jp7.0/cross"
+    assert sysroot in (kit / "root/usr/local/cuda/lib64/libcudart.so").resolve().parents
+    program = "#include <cmath>\n#include <string>\nint main() { return std::stoi(std::to_string(FROM_THE_BOARD)) + 6; }"
+    linked = subprocess.run(
+        [kit / "bin" / COMPILER, "-x", "c++", "-", "-o", home / "program", "-Wl,--trace"],
+        input=program, text=True, capture_output=True, check=True,
+    )  # fmt: skip
+    for name in ("libc.so.6", "libstdc++.so", "libm.so", "crt1.o"):
+        used = [line for line in linked.stdout.splitlines() if line.endswith(name)]
+        assert used and all(line.startswith(str(kit)) for line in used), linked.stdout
+    assert subprocess.run([kit / "bin/emulate", home / "program"]).returncode == 7
+
+
+def test_what_cannot_work_is_refused_before_anything_is_fetched(jetwheel, home, sysroot, tmp_path):
+    def refused(*flags):
+        return jetwheel("build", *flags).expect(2).text
+
+    assert "lack sm_87" in refused("--target", "orin-jp6.2")
+    assert "lack sm_87" in jetwheel("plan", "--target", "orin-jp6.2").expect(0).out
+    assert "is no JetPack 6.2" in refused("--target", "orin-jp6.2", "--sysroot", sysroot)
+    assert "lacks libopenblas.so" in refused("--target", "thor-jp7.0", "--sysroot", sysroot)
+    assert "lacks the C library" in refused("--target", "thor", "--sysroot", tmp_path)
+    assert "is not a folder" in refused("--target", "thor", "--sysroot", tmp_path / "absent")
+    assert "for cross-compiling" in refused("--sysroot", sysroot)
+    assert "imports torch" in refused("--target", "thor", "--with", "vision")
+    assert not (home / "src").exists()
