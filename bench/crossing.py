@@ -34,6 +34,7 @@ def measure(flags: list[str]) -> list[Row]:
     workspace, gcc = Workspace.locate(os.environ), toolchain.compiler.major
     [packages] = provide_packages([f"g++-{gcc}"], "aarch64", Supply(workspace, os.environ))
     ours = workspace.tree_named(build.parent.name).aside / "cross/root/usr/include"
+    headers = [top / sub for top in (packages / "usr/include", ours) for sub in (toolchain.triple, "")]
     with tempfile.TemporaryDirectory() as temporary:
         for name in ("lib", "usr/lib"):
             tree.graft(packages, name, Path(temporary, "lib"))
@@ -41,7 +42,7 @@ def measure(flags: list[str]) -> list[Row]:
         qemu = [str(toolchain.emulator), "-cpu", "cortex-a76", "-L", temporary]
         emulated = [*qemu, f"{packages}/usr/bin/{toolchain.triple}-g++-{gcc}"]
         emulated += ["-wrapper", ",".join(qemu), f"-B{packages}/usr/bin/", f"--sysroot={packages}"]
-        emulated += [f"-idirafter{folder}" for folder in (ours / toolchain.triple, ours)]
+        emulated += [f"-idirafter{folder}" for folder in headers]
         native = sum(cpu_of(stock(commands[name]), build) for name in sample)
         slow = sum(cpu_of([*emulated, *stock(commands[name])[1:]], build) for name in sample)
     return [
