@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
+from jetwheel import files
 from jetwheel.adapter import task
 from jetwheel.addresses import Address
 from jetwheel.build import checkout, cleaning, patching, preflight, sets, versioning
@@ -25,9 +26,14 @@ from jetwheel.deliver.serving import DEFAULT_PORT, open_server
 from jetwheel.download import obtain
 from jetwheel.errors import Damaged, Failed, Refused, already_reported, from_os_error
 from jetwheel.files import existing_file, existing_folder, local_path
+from jetwheel.libtorch import building as libtorch_building
+from jetwheel.libtorch import from_wheel
+from jetwheel.libtorch import options as libtorch_options
+from jetwheel.libtorch import planning as libtorch_planning
 from jetwheel.process import Log
 from jetwheel.recipes import recipe_named
 from jetwheel.show import building, console, delivery, machine, verdicts
+from jetwheel.show import libtorch as show_libtorch
 from jetwheel.show.building import Attempt
 from jetwheel.show.console import say
 from jetwheel.show.progress import progress
@@ -36,6 +42,7 @@ from jetwheel.target.host import Host
 from jetwheel.target.releases import PYTHONS
 from jetwheel.verify import acceptance, verification
 from jetwheel.verify.findings import Verdict
+from jetwheel.verify.libtorch import judge_folder
 from jetwheel.wheel.installed import find_environment
 from jetwheel.wheel.restamp import Stamped, restamp
 from jetwheel.workspace import Workspace
@@ -286,6 +293,52 @@ def index(
         with open_server(root, address) as server:
             delivery.how_to_use(published.indexes, address)
             server.serve_forever()
+
+
+@task
+def libtorch(flags: libtorch_options.Flags, dry: bool = False) -> None:
+    """Build libtorch for C++ programs into target/TRIPLE, or take a CUDA one from a wheel."""
+    host = Host()
+    if flags.from_wheel is not None:
+        _libtorch_from_wheel(flags, host, dry)
+        return
+    planned = libtorch_planning.make_plan(flags, host)
+    folder = libtorch_building.output_folder(flags.out, planned.target.name, planned.workspace)
+    if not dry:
+        libtorch_planning.require_ready(planned)
+    building.plan(planned, forecast(planned, libtorch_planning.missing_sdk(planned)))
+    if dry:
+        show_libtorch.commands(libtorch_building.commands(planned, verbose=flags.verbose))
+        return
+    with _working_on(planned, planned.target.name) as log:
+        _clone(planned, flags.update, log)
+        before, planned = planned, libtorch_planning.make_plan(flags, host)  # from the checkout
+        building.remarks([note for note in planned.notes if note not in before.notes])
+        _patch(planned)
+        provisions = _provision(planned, log)
+        if flags.clean:
+            files.remove(planned.tree.build)
+        say(f"== Compile with {planned.jobs} job{'s' * (planned.jobs > 1)}")
+        with progress() as on_step:
+            libtorch_building.compile_into(
+                folder, planned, provisions, log, say, on_step, verbose=flags.verbose
+            )
+    _report_verdicts([judge_folder(folder, None, None)])
+    show_libtorch.how_to_use(folder, planned)
+
+
+def _libtorch_from_wheel(flags: libtorch_options.Flags, host: Host, dry: bool) -> None:
+    workspace = Workspace.locate(host.environ)
+    source = from_wheel.source_of(flags)
+    if dry:
+        say(f"Would take a shared libtorch from {source}.")
+        return
+    wheel = obtain(source, workspace.downloads, offline=flags.offline, say=say)
+    donor = from_wheel.examine(wheel, flags.target)
+    folder = libtorch_building.output_folder(flags.out, donor.triple.name, workspace)
+    from_wheel.extract(donor, folder)
+    _report_verdicts([judge_folder(folder, None, None)])
+    show_libtorch.how_to_use(folder)
 
 
 @task

@@ -33,8 +33,10 @@ def measure(flags: list[str]) -> list[Row]:
 
     workspace, gcc = Workspace.locate(os.environ), toolchain.compiler.major
     [packages] = provide_packages([f"g++-{gcc}"], "aarch64", Supply(workspace, os.environ))
-    ours = workspace.tree_named(build.parent.name).aside / "cross/root/usr/include"
-    headers = [top / sub for top in (packages / "usr/include", ours) for sub in (toolchain.triple, "")]
+    ours = workspace.tree_named(build.parent.name).cross_kit / "root/usr/include"
+    headers = [
+        top / sub for top in (packages / "usr/include", ours) for sub in (toolchain.triple, "")
+    ]
     with tempfile.TemporaryDirectory() as temporary:
         for name in ("lib", "usr/lib"):
             tree.graft(packages, name, Path(temporary, "lib"))

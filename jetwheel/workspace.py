@@ -39,10 +39,15 @@ class Tree:
 
     source: Path
     aside: Path
+    build_folder: Path | None = None
 
     @property
     def build(self) -> Path:
-        return self.source / "build"
+        return self.build_folder or self.source / "build"
+
+    @property
+    def cross_kit(self) -> Path:
+        return self.aside / "cross"
 
     @property
     def python_link(self) -> Path:

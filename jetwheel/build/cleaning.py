@@ -54,7 +54,7 @@ def survey(workspace: Workspace) -> list[Item]:
         if not git.query(tree.source, "ls-files", "build"):
             add("build", [tree.build], tree)
         add("build", [*tree.aside.glob("dist-*"), tree.host_tools], tree)
-        add("envs", [*tree.aside.glob("py3*"), tree.aside / "cross"], tree)
+        add("envs", [*tree.aside.glob("py3*"), tree.cross_kit], tree)
     add("cache", (workspace.cache / name for name in ("ccache", "sccache")))
     add(
         "tools",

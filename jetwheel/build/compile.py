@@ -42,6 +42,15 @@ def require_patched_checkout(plan: Plan) -> list[str]:
     return [result.fix.name for result in results if result.in_effect]
 
 
+def settings_of(plan: Plan, provisions: Provisions) -> tuple[dict[str, object], str]:
+    """The build record, and a fingerprint of all that CMake must configure again for."""
+    record = build_record(plan, provisions, require_patched_checkout(plan))
+    deciding = variables.deciding_variables(plan, provisions)
+    torch = [file_stamp(plan.mix.torch.wheel)] if plan.mix.torch and plan.mix.torch.wheel else []
+    kit = [provisions.kit.identity] if provisions.kit else []
+    return record, fingerprint([record, deciding, provisions.interpreter.path, *torch, *kit])
+
+
 def compile_wheel(
     plan: Plan,
     provisions: Provisions,
@@ -49,13 +58,8 @@ def compile_wheel(
     say: Callable[[str], None],
     on_step: Callable[[int, int], None],
 ) -> Compiled:
-    source, folder = plan.tree.source, BuildFolder(plan.tree.build, plan.recipe.objects_in)
-    record = build_record(plan, provisions, require_patched_checkout(plan))
-    deciding = variables.deciding_variables(plan, provisions)
-    base = plan.mix.torch.wheel if plan.mix.torch else None
-    torch = [file_stamp(base)] if base else []
-    kit = [provisions.kit.identity] if provisions.kit else []
-    settings = fingerprint([record, deciding, provisions.interpreter.path, *torch, *kit])
+    source, folder = plan.tree.source, BuildFolder(plan.tree.build)
+    record, settings = settings_of(plan, provisions)
     # Tracked files are read before the build, so that an edit made during it is not missed.
     tracked = edits_in(source, tracked=True)
 
@@ -66,13 +70,43 @@ def compile_wheel(
         say("Nothing has changed since the last compile.")
         return Compiled(wheel, record)
 
+    dist = plan.tree.aside / f"dist-{plan.python}"
+    run_build(plan, provisions, settings, dist, log, say, on_step)
+    if plan.mix.torch and plan.mix.torch.wheel:
+        torch_guard.require_unchanged(plan.tree.environment(plan.python), plan.mix.torch.wheel)
+        say("  The environment's torch is unchanged.")
+    wheels = list(dist.glob("*.whl"))
+    if len(wheels) != 1:
+        raise Failed(f"The build made {len(wheels)} wheels, not one.", f"Read {log.path}.")
+    folder.finish(settings, plan.python, inputs(), wheels[0])
+    return Compiled(wheels[0], record)
+
+
+def run_build(
+    plan: Plan,
+    provisions: Provisions,
+    settings: str,
+    dist: Path,
+    log: process.Log,
+    say: Callable[[str], None],
+    on_step: Callable[[int, int], None],
+    *,
+    verbose: bool = False,
+) -> None:
+    """Leave the project's result in `dist`, with fewer jobs whenever memory runs out."""
     for tool in provisions.cross_needs.tools:
         say(f"  Building {tool.name} for this machine")
         environ = variables.host_tool_variables(plan, provisions)
         build_host_tool(tool, plan.tree.host_tools / tool.name, environ, log)
 
+    folder = BuildFolder(plan.tree.build, plan.recipe.objects_in)
     watch = Watch(folder.path, _guarded(plan), lambda: folder.mark_configured(settings), on_step)
-    dist = plan.tree.aside / f"dist-{plan.python}"
+
+    def on_line(line: str) -> None:
+        watch(line)
+        if verbose:
+            say(line)
+
     jobs, on_cluster = _join_cluster(plan, log, say)
     while True:
         for remark in folder.begin(settings, plan.python):
@@ -80,25 +114,21 @@ def compile_wheel(
         remove(dist)
         start = log.path.stat().st_size
         env = variables.compile_variables(plan, provisions, jobs) | on_cluster
-        job = Job(plan.mix, plan.switches, plan.tree, provisions.python, dist, jobs, env)
+        job = Job(plan.mix, plan.switches, plan.tree, provisions.python, dist, jobs, env, verbose)
         call = plan.recipe.invocation(job)
-        if process.run(call.command, cwd=source, env=call.environ, log=log, on_line=watch).ok:
+        if all(
+            process.run(
+                command, cwd=plan.tree.source, env=call.environ, log=log, on_line=on_line
+            ).ok
+            for command in (*call.first, call.command)
+        ):
             break
         why = explain_log(log.path, start=start)
         if why.kind != OUT_OF_MEMORY or jobs == 1:
             raise Failed(f"The build failed.\n{why.summary()}", why.fix or f"Read {log.path}.")
         jobs = max(jobs // 2, 1)
         say(f"A compiler ran out of memory. Going on with {jobs} job{'s' * (jobs > 1)}.")
-
     watch.check_cache()
-    if base:
-        torch_guard.require_unchanged(plan.tree.environment(plan.python), base)
-        say("  The environment's torch is unchanged.")
-    wheels = list(dist.glob("*.whl"))
-    if len(wheels) != 1:
-        raise Failed(f"The build made {len(wheels)} wheels, not one.", f"Read {log.path}.")
-    folder.finish(settings, plan.python, inputs(), wheels[0])
-    return Compiled(wheels[0], record)
 
 
 def _guarded(plan: Plan) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ from jetwheel.files import fingerprint, read_toml
 from jetwheel.target.arch import Arch
 
 FORMAT = 1
+NO_CUDA = Version("0")
 _CONDITIONS = ("release", "cuda", "arch", "torch")
 
 
@@ -66,6 +67,8 @@ class Fix:
                 return "this torch has what the fix makes up for"
             if found is False:
                 torch = None  # its files outrank its version
+        if situation.cuda == NO_CUDA and self.when.keys() & {"cuda", "arch"}:
+            return "only with CUDA"
         known = {
             # A tree on its way to 2.9 calls itself 2.9.0a0, and so does the tag v2.9.0.
             "release": [Version(situation.release.base_version)] if situation.release else [],

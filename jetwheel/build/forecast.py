@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from jetwheel.build import patching, preflight
 from jetwheel.build.patching import FixResult, Status
 from jetwheel.build.plan import Plan
+from jetwheel.errors import Refused
 from jetwheel.target.public import public_release
 
 
@@ -15,13 +16,14 @@ class Forecast:
     warnings: list[str]
 
 
-def forecast(plan: Plan) -> Forecast:
+def forecast(plan: Plan, lack: Refused | None = None) -> Forecast:
     if plan.mix.source:
         fixes = patching.apply_fixes(plan.mix.source, plan.fixes, plan.situation, dry=True)
     else:
         fixes = patching.predict(plan.fixes, plan.situation)
     obstacles = [
-        f"Not buildable here yet: {found.cause} {found.cure}" for found in preflight.obstacles(plan)
+        f"Not buildable here yet: {found.cause} {found.cure}"
+        for found in (*filter(None, [lack]), *preflight.obstacles(plan))
     ]
     risks = [
         f"{r.fix.name} does not fit the checkout: {r.detail}."

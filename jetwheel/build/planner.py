@@ -181,9 +181,13 @@ class Planner:
         cuda: Version,
         torch: BaseTorch | None = None,
         tensorrt: TensorRt | None = None,
+        *,
+        default: str | None = None,
     ) -> str:
         if chosen := self.given("ref"):
             ref, origin = chosen.value, chosen.origin
+        elif default:
+            ref, origin = default, DEFAULT
         elif torch:
             ref = self.recipe.ref_for_torch(torch.release, tensorrt.version if tensorrt else None)
             origin = f"default for torch {torch.release}"
@@ -253,7 +257,7 @@ class Planner:
         return url
 
     def toolchain(
-        self, target: Target, cuda: Version, chosen_cxx: Setting | None
+        self, target: Target, cuda: Version | None, chosen_cxx: Setting | None
     ) -> Toolchain | None:
         sysroot = self.given("sysroot", "JETWHEEL_SYSROOT")
         if target.machine == self.host.machine:
@@ -269,10 +273,12 @@ class Planner:
         if self.request.library:
             self.settle("library", " ".join(self.request.library), "flag --library")
         home = self.given("cuda-home", "CUDA_HOME", "CUDA_PATH")
-        nvcc = toolkit_at(local_path(home.value).absolute()) if home else self.host.toolkit
+        nvcc = None
+        if cuda:
+            nvcc = toolkit_at(local_path(home.value).absolute()) if home else self.host.toolkit
         if nvcc and nvcc.version == cuda:
             self.settle("nvcc", nvcc.nvcc, home or "found")
-        elif home:
+        elif home and cuda:
             self.notes.append(f"{home.value} is not CUDA {cuda}, so its nvcc is not used.")
         return Toolchain(
             self.host,

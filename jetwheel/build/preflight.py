@@ -1,6 +1,8 @@
 """What would stop a plan on this machine, found before any time is spent."""
 
 import re
+from collections.abc import Iterable
+from pathlib import Path
 
 from jetwheel.build import git
 from jetwheel.build.plan import Plan
@@ -24,7 +26,7 @@ def obstacles(plan: Plan) -> list[Refused]:
         ]
     if plan.toolchain:
         cuda = plan.mix.cuda if plan.uses_cuda else None
-        found += plan.toolchain.obstacles(cuda, plan.recipe.target_libraries)
+        found += plan.toolchain.obstacles(cuda, plan.recipe.target_libraries(plan.switch_values))
     if plan.uses_cuda and not plan.mix.archs:
         found.append(
             Refused(
@@ -118,6 +120,8 @@ def missing_extras(plan: Plan) -> list[str]:
             "Without qemu some of CMake's checks cannot run. Run: sudo apt-get install qemu-user"
         )
         return [] if plan.toolchain.emulator else [advice]
+    if not plan.recipe.builds_for_python:
+        return []
     if plan.recipe.needs_only_nvcc:
         return (
             []
@@ -140,6 +144,14 @@ def missing_extras(plan: Plan) -> list[str]:
     ]
 
 
+def mentioned_in(source: Path, names: Iterable[str]) -> set[str]:
+    """Those of the names that a build file has."""
+    patterns = [argument for name in names for argument in ("-e", name)]
+    files = ("*CMakeLists.txt", "*.cmake", "setup.py", "pyproject.toml", "tools/setup_helpers")
+    found = git.query(source, "grep", "--recurse-submodules", "-howF", *patterns, "--", *files)
+    return set((found or "").split())
+
+
 def unknown_switches(plan: Plan) -> list[str]:
     """Warnings for switches that no build file mentions, which CMake would take in silence."""
     names = [s.name for s in plan.switches if s.from_user and s.name.startswith(("USE_", "BUILD_"))]
@@ -147,13 +159,9 @@ def unknown_switches(plan: Plan) -> list[str]:
         names = [s.name for s in plan.switches if s.name in names and s.origin.startswith("flag")]
     if not names or not plan.mix.source:
         return []
-    patterns = [argument for name in names for argument in ("-e", name)]
-    files = ("*CMakeLists.txt", "*.cmake", "setup.py", "pyproject.toml", "tools/setup_helpers")
-    known = git.query(
-        plan.mix.source, "grep", "--recurse-submodules", "-howF", *patterns, "--", *files
-    )
+    known = mentioned_in(plan.mix.source, names)
     return [
         f"No build file of {plan.mix.ref} mentions {name}, so it does nothing. Is it misspelt?"
         for name in names
-        if name not in (known or "").split()
+        if name not in known
     ]

@@ -73,17 +73,19 @@ def provision(plan: Plan, log: process.Log | None = None, say: Say = silent) -> 
 
 
 def _for_target(native: Provisions, plan: Plan, supply: Supply) -> Provisions:
-    if not plan.toolchain:
+    if plan.target.machine == plan.host.machine:
         return native
     recipe, switches, jetpack = plan.recipe, plan.switch_values, plan.target.jetpack
-    needs = recipe.cross_needs(plan.tree.source, switches, plan.tree.host_tools)
+    needs = recipe.cross_needs(plan.tree.source, switches, plan.tree.host_tools, plan.mix.machine)
+    if not plan.toolchain:  # another platform, whose own SDK compiles for it
+        return replace(native, cross_needs=needs)
     cudnn = jetpack.cudnn if jetpack and is_on(switches.get("USE_CUDNN", "0")) else None
     kit = provide_kit(
-        plan.tree.aside / "cross",
+        plan.tree.cross_kit,
         plan.toolchain,
         supply,
-        packages=list(recipe.target_libraries.values()),
-        python=plan.python,
+        packages=list(recipe.target_libraries(switches).values()),
+        python=plan.python if recipe.builds_for_python else None,
         need=CudaNeed(plan.mix.cuda, not recipe.needs_only_nvcc, cudnn) if plan.uses_cuda else None,
         nvcc=native.toolkit if plan.uses_cuda else None,
         presets=needs.cache_entries,

@@ -45,7 +45,7 @@ class CrossNeeds:
 
 @dataclass(frozen=True)
 class Job:
-    """One run of a project's build, which is to leave one wheel in `dist`."""
+    """One run of a project's build, which is to leave its result in `dist`."""
 
     mix: Mix
     switches: tuple[Setting, ...]
@@ -54,12 +54,14 @@ class Job:
     dist: Path
     jobs: int
     environ: Mapping[str, str]
+    verbose: bool = False
 
 
 @dataclass(frozen=True)
 class Invocation:
     command: Command
     environ: Mapping[str, str]
+    first: tuple[Command, ...] = ()
 
 
 class Recipe(ABC):
@@ -90,8 +92,7 @@ class Recipe(ABC):
     objects_in: ClassVar[str | None] = None
     # Headers without which a feature is left out in silence, and apt's package for each.
     optional_headers: ClassVar[Mapping[str, str]] = {}
-    # Library files that a cross build links against, and apt's package for each.
-    target_libraries: ClassVar[Mapping[str, str]] = {}
+    builds_for_python: ClassVar[bool] = True
 
     @abstractmethod
     def default_ref(self, python: str | None, cuda: Version) -> str: ...
@@ -124,7 +125,13 @@ class Recipe(ABC):
         options = ("--wheel", "--no-isolation", "--skip-dependency-check", "--outdir", job.dist)
         return Invocation((job.python, "-m", "build", *options), job.environ)
 
-    def cross_needs(self, source: Path, switches: Mapping[str, str], tools: Path) -> CrossNeeds:
+    def target_libraries(self, switches: Mapping[str, str]) -> Mapping[str, str]:
+        """Library files that a cross build links against, and apt's package for each."""
+        return {}
+
+    def cross_needs(
+        self, source: Path, switches: Mapping[str, str], tools: Path, machine: str
+    ) -> CrossNeeds:
         """`tools` will hold a build folder for each host tool, under its name."""
         return CrossNeeds()
 

@@ -69,9 +69,12 @@ class BuildFolder:
     def mark_configured(self, settings: str) -> None:
         self._update(configured=settings)
 
-    def finish(self, settings: str, python: str, inputs: str, wheel: Path) -> None:
+    def finish(
+        self, settings: str, python: str = "", inputs: str = "", wheel: Path | None = None
+    ) -> None:
         os.sync()  # from here on nothing checks these files again
-        wheels = self._load().get("wheels", {}) | {python: {"inputs": inputs, "file": str(wheel)}}
+        built = {python: {"inputs": inputs, "file": str(wheel)}} if wheel else {}
+        wheels = self._load().get("wheels", {}) | built
         self._update(configured=settings, running=None, wheels=wheels)
 
 

@@ -135,7 +135,7 @@ def merge_switches(
 ) -> tuple[Setting, ...]:
     merged = {setting.name: setting for setting in defaults}
     for name, setting in chosen.items():
-        is_boolean = name in merged and merged[name].value in ("0", "1")
+        is_boolean = name in merged and merged[name].value in ("0", "1", "ON", "OFF")
         if is_boolean and setting.value.upper() not in _ON + _OFF:
             raise Refused(
                 f"{name} is {setting.value!r} ({setting.origin}), which is neither on nor off.",

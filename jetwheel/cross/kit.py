@@ -92,6 +92,8 @@ def provide_kit(
         "CMAKE_FIND_ROOT_PATH_MODE_INCLUDE": "BOTH",
         "CMAKE_IGNORE_PATH": "/usr/include;/usr/local/include",
     }
+    if libc and not toolchain.sysroot:  # the C library then lies with the compiler
+        settings["CMAKE_FIND_ROOT_PATH"] = str(libc.parent.parent)
     cached = dict(presets or {})
     if toolchain.emulator:
         emulator = write_script(folder / "bin/emulate", emulator_command(toolchain, root))

@@ -94,7 +94,6 @@ class PyTorch(Recipe):
         "cmake/": "torch/share/cmake/Caffe2/",
     }
     heavy_files = ("flash_attn", "flash-attention", "mem_eff_attention", "ScaledMM", "GroupMM")
-    target_libraries: ClassVar = {"libopenblas.so": "libopenblas-dev"}
 
     def default_ref(self, python: str | None, cuda: Version) -> str:
         return releases.default_ref(python, cuda)
@@ -122,8 +121,13 @@ class PyTorch(Recipe):
             requirements.append("setuptools>=70.1,<80")  # the range that 2.8 and 2.9 ask for
         return requirements
 
-    def cross_needs(self, source: Path, switches: Mapping[str, str], tools: Path) -> CrossNeeds:
-        return pytorch_cross.needs(source, switches, tools)
+    def target_libraries(self, switches: Mapping[str, str]) -> Mapping[str, str]:
+        return {"libopenblas.so": "libopenblas-dev"} if switches.get("BLAS") == "OpenBLAS" else {}
+
+    def cross_needs(
+        self, source: Path, switches: Mapping[str, str], tools: Path, machine: str
+    ) -> CrossNeeds:
+        return pytorch_cross.needs(source, switches, tools, machine)
 
     def default_switches(self, mix: Mix) -> list[Setting]:
         switches = [

@@ -11,12 +11,15 @@ from jetwheel.build.settings import is_on
 _SLEEF_GENERATORS = ("mkrename", "mkdisp", "mkalias", "addSuffix")
 
 
-def needs(source: Path, switches: Mapping[str, str], tools: Path) -> CrossNeeds:
+def needs(source: Path, switches: Mapping[str, str], tools: Path, machine: str) -> CrossNeeds:
     built = []
-    entries = {"ASIMD_FOUND": "TRUE"}  # it would read this machine's /proc/cpuinfo
+    # It would read this machine's /proc/cpuinfo.
+    entries = {"ASIMD_FOUND": "TRUE"} if machine == "aarch64" else {}
     protobuf, sleef = source / "third_party/protobuf", source / "third_party/sleef"
     protoc = shutil.which("protoc")
-    if is_on(switches.get("BUILD_CUSTOM_PROTOBUF", "1")) and protobuf.is_dir():
+    if is_on(switches.get("BUILD_CUSTOM_PROTOBUF", "1")) and (
+        protobuf.is_dir() or not source.exists()
+    ):
         top = protobuf if (protobuf / "CMakeLists.txt").exists() else protobuf / "cmake"
         settings = {"protobuf_BUILD_TESTS": "OFF", "protobuf_WITH_ZLIB": "OFF"}
         built.append(HostTool("protoc", top, ("protoc",), settings))
@@ -25,7 +28,7 @@ def needs(source: Path, switches: Mapping[str, str], tools: Path) -> CrossNeeds:
         entries |= dict.fromkeys(
             ("CAFFE2_CUSTOM_PROTOC_EXECUTABLE", "PROTOBUF_PROTOC_EXECUTABLE"), protoc
         )
-    if not is_on(switches.get("USE_SYSTEM_SLEEF", "0")) and sleef.is_dir():
+    if not is_on(switches.get("USE_SYSTEM_SLEEF", "0")) and (sleef.is_dir() or not source.exists()):
         off = ("SLEEF_BUILD_TESTS", "SLEEF_BUILD_DFT", "SLEEF_BUILD_GNUABI_LIBS")
         built.append(HostTool("sleef", sleef, _SLEEF_GENERATORS, dict.fromkeys(off, "OFF")))
         entries["NATIVE_BUILD_DIR"] = str(tools / "sleef")

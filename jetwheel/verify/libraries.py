@@ -46,7 +46,7 @@ def check_libraries(
     own = {name for library in contents.libraries for name in (library.name, library.soname)}
     own |= {Path(path).name for path in contents.flaws.unreadable}
     # A package that builds on torch finds loaded whatever torch brought along.
-    on_torch = contents.project != "torch" and (
+    on_torch = contents.project not in ("torch", "libtorch") and (
         bool(dependencies.bringing("torch"))
         or any(suppliers.is_in("torch", name) for library in libraries for name in library.needed)
     )

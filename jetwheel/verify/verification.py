@@ -7,13 +7,15 @@ from typing import Annotated
 from jetwheel.build.settings import LIBRARY_HELP, SYSROOT_HELP, given
 from jetwheel.cross.toolchain import Toolchain
 from jetwheel.errors import Refused
-from jetwheel.files import existing_folder
+from jetwheel.files import existing_folder, local_path
+from jetwheel.libtorch.triples import triples
 from jetwheel.process import Say
 from jetwheel.target.host import Host
 from jetwheel.target.releases import read_python
 from jetwheel.verify import request
 from jetwheel.verify.findings import Verdict
 from jetwheel.verify.judge import Judged, Question, judge
+from jetwheel.verify.libtorch import is_libtorch, judge_folder
 from jetwheel.verify.platform import host_platform
 from jetwheel.verify.running import DEFAULT_TIMEOUT, Prober
 from jetwheel.wheel.installed import find_environment
@@ -21,7 +23,9 @@ from jetwheel.wheel.installed import find_environment
 
 @dataclass(frozen=True)
 class Verification:
-    wheel: Annotated[list[str] | None, "Wheels, folders of them, patterns or URLs."] = None
+    wheel: Annotated[
+        list[str] | None, "Wheels, folders of them, patterns, URLs, or libtorch folders."
+    ] = None
     target: Annotated[
         str | None, "The board to judge for, as thor-jp7.0. Default: this machine's GPU."
     ] = None
@@ -63,6 +67,11 @@ def verify(flags: Verification, host: Host, say: Say) -> list[Verdict]:
             f"--timeout {flags.timeout} is not a number of seconds.",
             "Give a whole number from 1 up.",
         )
+    folders = [text for text in flags.wheel or () if text and is_libtorch(local_path(text))]
+    if folders:
+        others = [text for text in flags.wheel or () if text not in folders]
+        found = _verify_libtorch(folders, flags, host)
+        return found + (verify(replace(flags, wheel=others), host, say) if others else [])
     platform, remark = request.choose_platform(host, flags.target, flags.arch)
     if remark:
         say(remark)
@@ -90,6 +99,14 @@ def verify(flags: Verification, host: Host, say: Say) -> list[Verdict]:
             )
         ]
     return [one.verdict for one in judged]
+
+
+def _verify_libtorch(folders: list[str], flags: Verification, host: Host) -> list[Verdict]:
+    if flags.run or flags.container is not None:
+        raise Refused("A libtorch folder has nothing to run.", "Leave out --run and --container.")
+    triple = triples().get(flags.target or "")
+    platform = None if triple else request.choose_platform(host, flags.target, flags.arch)[0]
+    return [judge_folder(local_path(folder), triple, platform) for folder in folders]
 
 
 def _run_wheels(

@@ -5,8 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
+from jetwheel.files import CHUNK
 from jetwheel.wheel import elf
 from jetwheel.wheel.fatbin import Fatbin, FatbinScanner, Found
 
@@ -145,6 +146,19 @@ class LibraryReader:
             has_distributed=b"4c10d8TCPStore" in file.strings,
             fatbins=_loaded_fatbins(self._found_fatbins(file.sections), file.sections),
         )
+
+
+def read_library(file: Path) -> Library | None:
+    """One that lies on disk."""
+
+    def chunks() -> Iterator[bytes]:
+        with file.open("rb") as stream:
+            yield from iter(lambda: stream.read(CHUNK), b"")
+
+    reader = LibraryReader(f"lib/{file.name}", file.stat().st_size, chunks)
+    for chunk in chunks():
+        reader.feed(chunk)
+    return reader.finish()
 
 
 def is_library_name(path: str) -> bool:
