@@ -25,11 +25,13 @@ def is_package_name(text: str) -> bool:
 
 def provide_packages(wanted: Sequence[str], machine: str, supply: Supply) -> list[Path]:
     """Folders that hold these packages. Files go first, and only names bring their dependencies."""
-    folders = []
-    for text in (text for text in wanted if not is_package_name(text)):
-        downloads, offline = supply.workspace.downloads, is_offline(supply.environ)
-        file = obtain(Source.parse(text), downloads, offline=offline, say=supply.say)
-        folders.append(_provide_file(file, machine, supply))
+    downloads, offline = supply.workspace.downloads, is_offline(supply.environ)
+    files = [
+        obtain(Source.parse(text), downloads, offline=offline, say=supply.say)
+        for text in wanted
+        if not is_package_name(text)
+    ]
+    folders = [_provide_files(files, machine, supply)] if files else []
     if names := sorted(set(filter(is_package_name, wanted))):
         folders.append(
             supply.folder(f"apt-{machine}", names, lambda to: _download(names, machine, to, supply))
@@ -37,19 +39,23 @@ def provide_packages(wanted: Sequence[str], machine: str, supply: Supply) -> lis
     return folders
 
 
-def _provide_file(file: Path, machine: str, supply: Supply) -> Path:
-    made_for = (process.output_of(("dpkg-deb", "--field", file, "Architecture")) or "").strip()
-    if made_for not in ("all", _ARCHITECTURES[machine]):
-        raise Refused(
-            f"{file} is not a Debian package for {_ARCHITECTURES[machine]}.",
-            "Give --library a package's name, or its .deb file for the board.",
-        )
-    return supply.folder("deb", [str(file), file_stamp(file)], lambda to: _unpack(file, to))
+def _provide_files(files: list[Path], machine: str, supply: Supply) -> Path:
+    """In one folder, since a -dev package's links lead into its library's package."""
+    for file in files:
+        made_for = (process.output_of(("dpkg-deb", "--field", file, "Architecture")) or "").strip()
+        if made_for not in ("all", _ARCHITECTURES[machine]):
+            raise Refused(
+                f"{file} is not a Debian package for {_ARCHITECTURES[machine]}.",
+                "Give --library a package's name, or its .deb file for the board.",
+            )
+    contents = sorted(f"{file} {file_stamp(file)}" for file in files)
+    return supply.folder("deb", contents, lambda folder: _unpack(files, folder))
 
 
-def _unpack(file: Path, folder: Path) -> None:
-    if not (outcome := process.run(("dpkg-deb", "--extract", file, folder))).ok:
-        raise Failed(f"Could not unpack {file}:\n{outcome.last_words()}", "Get it again.")
+def _unpack(files: list[Path], folder: Path) -> None:
+    for file in files:
+        if not (outcome := process.run(("dpkg-deb", "--extract", file, folder))).ok:
+            raise Failed(f"Could not unpack {file}:\n{outcome.last_words()}", "Get it again.")
 
 
 def sources_for(listing: str, release: dict[str, str], architecture: str) -> str:
@@ -117,5 +123,4 @@ def _download(names: list[str], machine: str, folder: Path, supply: Supply) -> N
                 f"Check the names and the network, or set {_OWN_SOURCES} to a sources.list line. "
                 + _WITHOUT_APT,
             )
-        for file in sorted(state.glob("archives/*.deb")):
-            _unpack(file, folder)
+        _unpack(sorted(state.glob("archives/*.deb")), folder)

@@ -32,10 +32,11 @@ def test_a_toolkit_newer_than_the_driver_is_a_warning_and_an_old_one_is_refused(
         make_plan(Request(python="3.10", ref="v2.5.1"), PYTORCH, older)
 
 
-def test_compiling_for_a_board_on_x86_is_refused(tmp_path):
-    plan = make_plan(Request(target="thor"), PYTORCH, Host(machine="x86_64"))
-    with pytest.raises(Refused, match="cross-compiling is not supported"):
-        preflight.require_ready(plan)
+def test_only_another_machine_gets_a_cross_toolchain(tmp_path):
+    request = Request(target="thor-jp7.0")
+    assert make_plan(request, PYTORCH, Host(machine="x86_64")).toolchain.machine == "aarch64"
+    board = board_host(tmp_path, board="thor", l4t="38.2.0", cuda="13.0")
+    assert make_plan(request, PYTORCH, board).toolchain is None
 
 
 def test_another_jetpack_is_planned_from_the_tables_but_not_built_here(tmp_path):

@@ -67,11 +67,9 @@ def test_packages_come_by_name_with_their_dependencies_or_as_files(tmp_path):
     with serving_folder(repository) as url:
         environ = {"PATH": os.defpath, "JETWHEEL_APT_SOURCES": f"deb [trusted=yes] {url} ./\n"}
         supply = Supply(Workspace(tmp_path / "home"), environ)
-        folders = debian.provide_packages(["libtop", f"{url}/libbase.deb"], "aarch64", supply)
-        assert [sorted(os.listdir(f / "usr")) for f in folders] == [
-            ["libbase"],
-            ["libbase", "libtop"],
-        ]
+        for wanted in (["libtop"], [f"{url}/libbase.deb", str(repository / "libtop.deb")]):
+            [folder] = debian.provide_packages(wanted, "aarch64", supply)
+            assert sorted(os.listdir(folder / "usr")) == ["libbase", "libtop"]
         with pytest.raises(Failed, match="libabsent"):
             debian.provide_packages(["libabsent"], "aarch64", supply)
     with pytest.raises(Refused, match="not a Debian package for arm64"):

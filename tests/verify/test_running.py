@@ -121,7 +121,8 @@ def test_nothing_from_a_wheel_runs_unless_asked(verify, jetwheel, tmp_path):
     assert (tmp_path / "ran").exists()
 
 
-def test_a_wheel_for_another_machine_is_not_run(verify, tmp_path):
+def test_without_qemu_a_wheel_for_another_machine_is_not_run(verify, tmp_path, monkeypatch):
+    monkeypatch.setattr("jetwheel.cross.toolchain.Toolchain.emulator", None)
     other = "x86_64" if platform.machine() == "aarch64" else "aarch64"
     wheel = torch_wheel(tmp_path, "sm_110", machine=other, tag=f"cp312-cp312-linux_{other}")
     assert (
