@@ -19,10 +19,28 @@ def constraints_file(prefix: Path) -> Path:
     return prefix / "jetwheel-constraints.txt"
 
 
-def _activation_script(prefix: Path) -> Path | None:
+def _scripts(prefix: Path, url: str = "") -> dict[Path, str]:
+    """The block for each script that runs when the environment is entered or left."""
+    extend = (
+        "_jetwheel_before=${UV_CONSTRAINT-}",
+        f'export UV_CONSTRAINT="${{UV_CONSTRAINT:+$UV_CONSTRAINT }}"{shlex.quote(url)}',
+    )
+    # Left set afterwards, it would constrain every other environment too.
+    restore = 'UV_CONSTRAINT=${_jetwheel_before-}; [ -n "$UV_CONSTRAINT" ] || unset UV_CONSTRAINT'
     if (prefix / "conda-meta").is_dir():
-        return prefix / "etc/conda/activate.d/jetwheel.sh"
-    return script if (script := prefix / "bin/activate").is_file() else None
+        return {
+            prefix / "etc/conda/activate.d/jetwheel.sh": _block(*extend),
+            prefix / "etc/conda/deactivate.d/jetwheel.sh": _block(restore),
+        }
+    in_deactivate = (
+        "if _jetwheel_deactivate=$(typeset -f deactivate 2>/dev/null); then",
+        '    eval "${_jetwheel_deactivate%\\}*}"\'',
+        f"    {restore}",
+        "    }'",
+        "fi",
+    )
+    script = prefix / "bin/activate"
+    return {script: _block(*extend, *in_deactivate)} if script.is_file() else {}
 
 
 def _block(*lines: str) -> str:
@@ -42,8 +60,8 @@ def pin(prefix: Path, pins: Sequence[str], inherited: Iterable[str]) -> list[Pat
     write_whole(constraints, "".join(f"{line}\n" for line in pins).encode())
     write_whole(config, _with_constraint(_without_block(config), url, inherited).encode())
     changed = [constraints, config]
-    if script := _activation_script(prefix):
-        write_whole(script, (_without_block(script) + _uv_block(url)).encode())
+    for script, block in _scripts(prefix, url).items():
+        write_whole(script, (_without_block(script) + block).encode())
         changed.append(script)
     return changed
 
@@ -59,24 +77,10 @@ def _with_constraint(config: str, url: str, inherited: Iterable[str]) -> str:
     return config[:at] + _block(*lines) + config[at:]
 
 
-def _uv_block(url: str) -> str:
-    # Left set after `deactivate`, it would constrain every other environment too.
-    return _block(
-        "_jetwheel_before=${UV_CONSTRAINT-}",
-        f'export UV_CONSTRAINT="${{UV_CONSTRAINT:+$UV_CONSTRAINT }}"{shlex.quote(url)}',
-        "if _jetwheel_deactivate=$(typeset -f deactivate 2>/dev/null); then",
-        '    eval "${_jetwheel_deactivate%\\}*}"\'',
-        "    UV_CONSTRAINT=${_jetwheel_before-}",
-        '    [ -n "$UV_CONSTRAINT" ] || unset UV_CONSTRAINT',
-        "    }'",
-        "fi",
-    )
-
-
 def unpin(prefix: Path) -> list[Path]:
     """Takes out all that `pin` put in. Returns the files changed."""
     changed = []
-    for path in filter(None, (prefix / "pip.conf", _activation_script(prefix))):
+    for path in (prefix / "pip.conf", *_scripts(prefix)):
         if _BLOCK.search(read_text(path)):
             if rest := _without_block(path):
                 write_whole(path, rest.encode())

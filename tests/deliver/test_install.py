@@ -127,3 +127,13 @@ def test_a_public_wheel_that_is_not_what_the_index_says_is_refused(install, publ
 
 def test_jetpack_6_has_no_public_wheel(install):
     install("--public", "--target", "orin-jp6.2").expect(2, "none holds sm_87", "nox -s build")
+
+
+def test_a_conda_environment_is_pinned_while_it_is_active(tmp_path):
+    (tmp_path / "conda-meta").mkdir()
+    pinning.pin(tmp_path, ["torch==1"], [])
+    script = 'for step in activate deactivate; do for file in "$0"/etc/conda/$step.d/*.sh; do . "$file"; done; echo "$UV_CONSTRAINT"; done'
+    shown = subprocess.check_output(["bash", "-c", script, tmp_path], env={"UV_CONSTRAINT": "own"}, text=True)  # fmt: skip
+    assert shown.splitlines() == [f"own {pinning.constraints_file(tmp_path).as_uri()}", "own"]
+    pinning.unpin(tmp_path)
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]

@@ -1,6 +1,7 @@
 """The fixes for files that no wheel ships, on small files of our own with the same anchors."""
 
 import subprocess
+import sys
 
 import pytest
 
@@ -69,3 +70,12 @@ def test_a_whole_tree_that_lacks_a_needed_file_fails(jetwheel, tmp_path):
     jetwheel("patch", "--source", tmp_path, "--target", "thor").expect(
         1, "absent: aten/src/ATen/cuda/cub.cuh", "--partial"
     )
+
+
+@pytest.mark.parametrize(("use_nccl", "said"), [("0", ""), ("1", "cloned\n")])
+def test_2_7_clones_nccl_only_to_use_it(jetwheel, tmp_path, use_nccl, said):
+    script = "import os\ndef checkout_nccl():\n    print('cloned')\ndef build():\n    checkout_nccl()\nbuild()\n"
+    write_files(tmp_path, {"version.txt": "2.7.1", "tools/build_pytorch_libs.py": script})
+    jetwheel("patch", "--source", tmp_path, "--target", "orin-jp6.2", "--partial").expect(0)
+    command = [sys.executable, tmp_path / "tools/build_pytorch_libs.py"]
+    assert subprocess.check_output(command, env={"USE_NCCL": use_nccl}, text=True) == said

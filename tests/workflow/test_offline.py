@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -36,3 +37,9 @@ def test_an_index_that_lacks_packages_or_is_down_still_gives_a_build(
         own = url if is_up else f"http://{free_address()}"
         remark = "lacks some packages" if is_up else "could not be used"
         jetwheel("build", "--packages", own).expect(0, f"note: {own} {remark}", "holds sm_110")
+
+
+def test_an_interpreter_can_be_given_by_its_path(jetwheel, this_python):
+    flags = ("--project", "sample", "--python")
+    jetwheel("fetch", *flags, sys.executable).expect(0, f"Python {this_python} ", "(flag --python)")
+    jetwheel("fetch", *flags, "/absent/python").expect(2, "is not a Python that runs")
