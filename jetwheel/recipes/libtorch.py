@@ -11,6 +11,7 @@ from jetwheel.build.settings import is_on
 from jetwheel.libtorch import linking
 from jetwheel.process import Command
 from jetwheel.recipes.pytorch import PyTorch
+from jetwheel.recipes.pytorch_cross import CXX11_ABI
 
 # Those among the switches that are no CMake variables, and work through the environment.
 _ONLY_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "DEBUG", "REL_WITH_DEB_INFO")
@@ -33,8 +34,9 @@ class Libtorch(PyTorch):
     def cross_needs(
         self, source: Path, switches: Mapping[str, str], tools: Path, machine: str
     ) -> CrossNeeds:
-        is_mobile = _is_lite(switches) or "CMAKE_TOOLCHAIN_FILE" in switches
-        return CrossNeeds() if is_mobile else super().cross_needs(source, switches, tools, machine)
+        if _is_lite(switches) or "CMAKE_TOOLCHAIN_FILE" in switches:  # these have no host tools
+            return CrossNeeds(cache_entries=CXX11_ABI)
+        return super().cross_needs(source, switches, tools, machine)
 
     def own_variables(self, switches: Mapping[str, str]) -> dict[str, str]:
         on_a_computer = _is_lite(switches) and "CMAKE_TOOLCHAIN_FILE" not in switches

@@ -8,13 +8,16 @@ from jetwheel.build.cmake import HostTool
 from jetwheel.build.recipe import CrossNeeds
 from jetwheel.build.settings import is_on
 
+# Its check runs a program outside the emulator, and on failure takes the ABI of before GCC 5.
+CXX11_ABI = {"GLIBCXX_USE_CXX11_ABI": "1"}
 _SLEEF_GENERATORS = ("mkrename", "mkdisp", "mkalias", "addSuffix")
 
 
 def needs(source: Path, switches: Mapping[str, str], tools: Path, machine: str) -> CrossNeeds:
     built = []
-    # It would read this machine's /proc/cpuinfo.
-    entries = {"ASIMD_FOUND": "TRUE"} if machine == "aarch64" else {}
+    entries = dict(CXX11_ABI)
+    if machine == "aarch64":
+        entries["ASIMD_FOUND"] = "TRUE"  # it would read this machine's /proc/cpuinfo
     protobuf, sleef = source / "third_party/protobuf", source / "third_party/sleef"
     protoc = shutil.which("protoc")
     if is_on(switches.get("BUILD_CUSTOM_PROTOBUF", "1")) and (

@@ -1,3 +1,4 @@
+import platform
 import shlex
 import struct
 
@@ -49,6 +50,13 @@ def test_every_triple_is_planned_anywhere_as_a_static_build_without_python(jetwh
 def test_options_reach_cmake(jetwheel, flags, expected):
     wanted = dict(pair.split("=", 1) for pair in shlex.split(expected))
     assert wanted.items() <= variables(jetwheel, flags).items()
+
+
+@pytest.mark.parametrize("interpreter", ["--lite", "--full"])
+def test_a_cross_build_is_told_the_cpp_abi_that_it_cannot_find_out(jetwheel, interpreter):
+    other = "x86_64" if platform.machine() == "aarch64" else "aarch64"
+    planned = variables(jetwheel, f"{other}-unknown-linux-gnu {interpreter}")
+    assert planned["GLIBCXX_USE_CXX11_ABI"] == "1"
 
 
 def test_a_full_build_for_another_machine_gets_a_protoc_for_this_one(jetwheel):
