@@ -122,6 +122,8 @@ def fetch(request: Request, update: Update = False, dry: bool = False) -> None:
             if dry:
                 say(f"Would fetch {planned.recipe.name} {planned.mix.ref} for {planned.python}.")
                 continue
+            if planned.toolchain:
+                preflight.require_ready(planned)
             if planned.mix.torch and planned.mix.torch.source:
                 _obtain_torch(planned)
             with _working_on(planned, "fetch") as log:
