@@ -14,6 +14,7 @@ from pathlib import Path
 from bench.compiles import commands_in, cpu_of, evenly_spaced, plan_of, stock
 from bench.cost import HEADING, JETWHEEL, Cost, Row, at_most, cost_of, fact
 from jetwheel.build.variables import cache_variables
+from jetwheel.show.console import aside
 from jetwheel.target.host import Host
 
 _SAMPLE = 110
@@ -35,16 +36,19 @@ def measure(flags: list[str]) -> list[Row]:
     """`flags` are those of the build, such as --ref."""
     source = Path(plan_of(["--python", _FIRST, *flags])["source"])
 
-    def build(python: str, **variables: str) -> Cost:
-        return cost_of((*JETWHEEL, "build", "--python", python, *flags), env=os.environ | variables)
+    def build(title: str, python: str, **variables: str) -> Cost:
+        cost = cost_of((*JETWHEEL, "build", "--python", python, *flags), env=os.environ | variables)
+        aside(f"{title}: {cost.cpu:.0f} CPU s, {cost.wall:.1f} s")  # the table is an hour away
+        return cost
 
-    build(_FIRST)
-    repeat = build(_FIRST)
+    build("Bringing the tree up to date", _FIRST)
+    repeat = build("Nothing changed", _FIRST)
     _remove_build_folder(source)
-    warm = build(_FIRST)
+    warm = build("Build folder deleted", _FIRST)
     sample = _compile_sample(source / "build")
+    aside(f"All files, estimated: {sample.ours:.0f} CPU s, {sample.stock:.0f} with stock settings")
     # The cache must not answer for a Python that an earlier run of this has built.
-    further = build(_FURTHER, CCACHE_RECACHE="1")
+    further = build("A further Python", _FURTHER, CCACHE_RECACHE="1")
     # The warm build is all that a first build does besides compiling.
     first = sample.ours + warm.cpu
     return [
