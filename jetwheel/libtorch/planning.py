@@ -77,7 +77,8 @@ def make_plan(flags: Flags, host: Host) -> Plan:
     if triple.machine != host.machine and not toolchain and not (is_lite or family.is_mobile):
         values = {one.name: one.value for one in switches}
         needs = pytorch_cross.needs(tree.source, values, tree.host_tools, triple.machine)
-        switches += tuple(Setting(*pair, "host tools") for pair in needs.cache_entries.items())
+        unset = (pair for pair in needs.cache_entries.items() if pair[0] not in values)
+        switches += tuple(Setting(*pair, "host tools") for pair in unset)
     python = f"{sys.version_info.major}.{sys.version_info.minor}"  # it only generates code
     return Plan(
         recipe=recipe,

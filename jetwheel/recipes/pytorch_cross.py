@@ -12,28 +12,36 @@ from jetwheel.build.settings import is_on
 CXX11_ABI = {"GLIBCXX_USE_CXX11_ABI": "1"}
 _SLEEF_GENERATORS = ("mkrename", "mkdisp", "mkalias", "addSuffix")
 
+_PROTOC_VARIABLES = ("CAFFE2_CUSTOM_PROTOC_EXECUTABLE", "PROTOBUF_PROTOC_EXECUTABLE")
+
 
 def needs(source: Path, switches: Mapping[str, str], tools: Path, machine: str) -> CrossNeeds:
+    """A tool that the switches name is taken as it is, and not built."""
     built = []
     entries = dict(CXX11_ABI)
     if machine == "aarch64":
         entries["ASIMD_FOUND"] = "TRUE"  # it would read this machine's /proc/cpuinfo
-    protobuf, sleef = source / "third_party/protobuf", source / "third_party/sleef"
-    protoc = shutil.which("protoc")
-    if is_on(switches.get("BUILD_CUSTOM_PROTOBUF", "1")) and (
-        protobuf.is_dir() or not source.exists()
-    ):
+
+    def is_bundled(folder: Path) -> bool:
+        return folder.is_dir() or not source.exists()
+
+    protobuf, our_protoc = source / "third_party/protobuf", str(tools / "protoc/protoc")
+    protoc = next(filter(None, map(switches.get, _PROTOC_VARIABLES)), None)
+    if not protoc:
+        is_wanted = is_on(switches.get("BUILD_CUSTOM_PROTOBUF", "1")) and is_bundled(protobuf)
+        protoc = our_protoc if is_wanted else shutil.which("protoc")
+    if protoc:
+        entries |= dict.fromkeys(_PROTOC_VARIABLES, protoc)
+    if protoc == our_protoc:
         top = protobuf if (protobuf / "CMakeLists.txt").exists() else protobuf / "cmake"
         settings = {"protobuf_BUILD_TESTS": "OFF", "protobuf_WITH_ZLIB": "OFF"}
         built.append(HostTool("protoc", top, ("protoc",), settings))
-        protoc = str(tools / "protoc/protoc")
-    if protoc:
-        entries |= dict.fromkeys(
-            ("CAFFE2_CUSTOM_PROTOC_EXECUTABLE", "PROTOBUF_PROTOC_EXECUTABLE"), protoc
-        )
-    if not is_on(switches.get("USE_SYSTEM_SLEEF", "0")) and (sleef.is_dir() or not source.exists()):
+
+    sleef, our_generators = source / "third_party/sleef", str(tools / "sleef")
+    if not is_on(switches.get("USE_SYSTEM_SLEEF", "0")) and is_bundled(sleef):
+        entries["NATIVE_BUILD_DIR"] = switches.get("NATIVE_BUILD_DIR") or our_generators
+    if entries.get("NATIVE_BUILD_DIR") == our_generators:
         off = ("SLEEF_BUILD_TESTS", "SLEEF_BUILD_DFT", "SLEEF_BUILD_GNUABI_LIBS")
         built.append(HostTool("sleef", sleef, _SLEEF_GENERATORS, dict.fromkeys(off, "OFF")))
-        entries["NATIVE_BUILD_DIR"] = str(tools / "sleef")
     # A native build finds this out about OpenBLAS by running a program.
     return CrossNeeds(tuple(built), entries, {"PYTORCH_BLAS_USE_CBLAS_DOT": "ON"})
