@@ -29,6 +29,7 @@ def measure(flags: list[str]) -> list[Row]:
     installer.provide_folder(folder / "tools", ["nvidia-cuda-cuobjdump==13.2.*"], os.environ, None)
     cuobjdump = folder / "tools/nvidia/cu13/bin/cuobjdump"
     wheel = existing_file(flags[0], "the benchmark") if flags else _download(folder)
+    _cache_bytecode(folder / "bytecode", wheel)
 
     ours, tested, unpacked = medians(
         [
@@ -52,7 +53,7 @@ def measure(flags: list[str]) -> list[Row]:
             # Made in another process: a child's peak memory starts from its parent's.
             larger = apart.submit(_multiplied, wheel, Path(temporary), suffix).result()
             growth, cost = larger.stat().st_size / wheel.stat().st_size, _verify(larger)
-        title = f"{_TIMES} times the {what} ({growth:.1f} times the size)"
+        title = f"{_TIMES}x {what} ({growth:.1f}x the size)"
         rows.append(at_most(f"{title}: time per byte", cost.cpu / ours.cpu / growth, 1.2))
         rows.append(at_most(f"{title}: memory", cost.peak_mb / ours.peak_mb, 1.2))
     return rows
@@ -66,9 +67,16 @@ def _download(folder: Path) -> Path:
     return next(folder.glob("torch-2.11.0-*.whl"))
 
 
-def _verify(wheel: Path) -> Cost:
+def _cache_bytecode(folder: Path, wheel: Path) -> None:
+    """As a user's first run does. The measured runs may write nothing, so they could not."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = str(folder)
+    _verify(wheel, may_write=True)
+
+
+def _verify(wheel: Path, *, may_write: bool = False) -> Cost:
     flags = ("--wheel", wheel, "--target", "thor-jp7.0", "--python", "3.12")
-    return cost_of((*JETWHEEL, "verify", *flags), may_write=False)
+    return cost_of((*JETWHEEL, "verify", *flags), may_write=may_write)
 
 
 def _unzip_and_list(wheel: Path, cuobjdump: Path, folder: Path) -> Cost:
