@@ -88,7 +88,7 @@ def _check_machine(
         yield Finding(
             "machine",
             "error",
-            f"{some(names)} holds {form} code for {machine}, unlike {name}.",
+            f"The code in {some(names)} is {form} for {machine}, unlike {name}.",
             cure,
         )
     if not wrong and own and wanted and own != wanted:

@@ -36,7 +36,7 @@ def check_symbols(
             runtime = "glibc" if family == "GLIBC" else "libstdc++"
             yield Finding(
                 CHECK, "error",
-                f"{some(name for _, name in too_new)} needs {family}_{too_new[0][0]}; the "
+                f"It needs {family}_{too_new[0][0]}, for {some(name for _, name in too_new)}; the "
                 f"{runtime} of {platform.name} ends at {offered}.",
                 "Use a wheel built on this system's Ubuntu or an older one. In a container or "
                 "conda, use a matching image or the system's libstdc++.",
