@@ -19,6 +19,7 @@ from jetwheel.build.forecast import forecast
 from jetwheel.build.plan import ALL_PYTHONS, Plan, make_plan, release_and_pythons, situation_of
 from jetwheel.build.provision import Provisions, provision
 from jetwheel.build.settings import Request, given
+from jetwheel.build.workload import Workload
 from jetwheel.cluster import serving
 from jetwheel.deliver import installing, pinning, publishing
 from jetwheel.deliver import public as publicly
@@ -321,7 +322,9 @@ def libtorch(flags: libtorch_options.Flags, dry: bool = False) -> None:
         if flags.clean:
             files.remove(planned.tree.build)
         say(f"== Compile with {planned.jobs} job{'s' * (planned.jobs > 1)}")
-        with progress() as on_step:
+        with progress(
+            Workload(planned.tree.build, planned.recipe.step_costs).extra_steps
+        ) as on_step:
             libtorch_building.compile_into(
                 folder, planned, provisions, log, say, on_step, verbose=flags.verbose
             )
@@ -478,7 +481,7 @@ def _provision(planned: Plan, log: Log) -> Provisions:
 def _compile_and_stamp(planned: Plan, log: Log) -> Stamped:
     provisions = _provision(planned, log)
     say(f"== Compile with {planned.jobs} job{'s' * (planned.jobs > 1)}")
-    with progress() as on_step:
+    with progress(Workload(planned.tree.build, planned.recipe.step_costs).extra_steps) as on_step:
         compiled = compile_wheel(planned, provisions, log, say, on_step)
     say("== Stamp")
     folder = planned.workspace.wheels_for(planned.python)

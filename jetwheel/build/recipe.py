@@ -78,6 +78,8 @@ class Recipe(ABC):
     wheel_layout: ClassVar[Mapping[str, str]] = {}
     # Parts of the paths of files that need several times the usual memory.
     heavy_files: ClassVar[tuple[str, ...]] = ()
+    # Compile time, in ordinary C++ files, by the first glob that fits an object's path in build/.
+    step_costs: ClassVar[Mapping[str, float]] = {}
     # What to build for when there is no GPU and no setting. Without it, that case is refused.
     fallback_arch: ClassVar[Arch | None] = None
     needs_only_nvcc: ClassVar[bool] = False

@@ -94,6 +94,7 @@ class PyTorch(Recipe):
         "cmake/": "torch/share/cmake/Caffe2/",
     }
     heavy_files = ("flash_attn", "flash-attention", "mem_eff_attention", "ScaledMM", "GroupMM")
+    step_costs: ClassVar = {"*.cu.o": 4, "*.c.o": 0.05, "c10/*": 0.2, "third_party/*": 0.3}
 
     def default_ref(self, python: str | None, cuda: Version) -> str:
         return releases.default_ref(python, cuda)

@@ -18,16 +18,18 @@ class Pace:
     """Time left, from the latest steps only: cache hits at the start say nothing about the rest."""
 
     clock: Callable[[], float] = time.monotonic
-    _steps: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=150))
+    extra_steps: Callable[[], float] = lambda: 0
+    _steps: deque[tuple[float, int, float]] = field(default_factory=lambda: deque(maxlen=150))
 
     def describe(self, done: int, total: int) -> str:
         if self._steps and done < self._steps[-1][1]:
             self._steps.clear()  # Ninja has begun another count
-        self._steps.append((self.clock(), done))
-        (then, done_then), (now, _) = self._steps[0], self._steps[-1]
-        if done - done_then < 5 or done >= total:
+        now, reached = self.clock(), done - self.extra_steps()
+        self._steps.append((now, done, reached))
+        then, done_then, reached_then = self._steps[0]
+        if done - done_then < 5 or done >= total or not reached_then < reached < total:
             return f"{done}/{total} steps"
-        left = (now - then) / (done - done_then) * (total - done)
+        left = (now - then) / (reached - reached_then) * (total - reached)
         return f"{done}/{total} steps, about {console.duration(left)} left"
 
 
@@ -45,8 +47,8 @@ def plain_lines(pace: Pace) -> OnStep:
 
 
 @contextmanager
-def progress() -> Iterator[OnStep]:
-    pace = Pace()
+def progress(extra_steps: Callable[[], float] = lambda: 0) -> Iterator[OnStep]:
+    pace = Pace(extra_steps=extra_steps)
     if not sys.stdout.isatty():
         yield plain_lines(pace)
         return
