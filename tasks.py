@@ -322,9 +322,8 @@ def libtorch(flags: libtorch_options.Flags, dry: bool = False) -> None:
         if flags.clean:
             files.remove(planned.tree.build)
         say(f"== Compile with {planned.jobs} job{'s' * (planned.jobs > 1)}")
-        with progress(
-            Workload(planned.tree.build, planned.recipe.step_costs).extra_steps
-        ) as on_step:
+        workload = Workload(planned.tree.build, planned.recipe.step_costs)
+        with progress(workload.extra_steps) as on_step:
             libtorch_building.compile_into(
                 folder, planned, provisions, log, say, on_step, verbose=flags.verbose
             )
@@ -481,7 +480,8 @@ def _provision(planned: Plan, log: Log) -> Provisions:
 def _compile_and_stamp(planned: Plan, log: Log) -> Stamped:
     provisions = _provision(planned, log)
     say(f"== Compile with {planned.jobs} job{'s' * (planned.jobs > 1)}")
-    with progress(Workload(planned.tree.build, planned.recipe.step_costs).extra_steps) as on_step:
+    workload = Workload(planned.tree.build, planned.recipe.step_costs)
+    with progress(workload.extra_steps) as on_step:
         compiled = compile_wheel(planned, provisions, log, say, on_step)
     say("== Stamp")
     folder = planned.workspace.wheels_for(planned.python)
