@@ -94,6 +94,7 @@ class PyTorch(Recipe):
         "cmake/": "torch/share/cmake/Caffe2/",
     }
     heavy_files = ("flash_attn", "flash-attention", "mem_eff_attention", "ScaledMM", "GroupMM")
+    # Rough, from builds of 2.6. The figure for C, mostly XNNPACK's small kernels, is assumed.
     step_costs: ClassVar = {"*.cu.o": 4, "*.c.o": 0.05, "c10/*": 0.2, "third_party/*": 0.3}
 
     def default_ref(self, python: str | None, cuda: Version) -> str:
