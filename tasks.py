@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -37,7 +37,7 @@ from jetwheel.show import building, console, delivery, machine, verdicts
 from jetwheel.show import libtorch as show_libtorch
 from jetwheel.show.building import Attempt
 from jetwheel.show.console import say
-from jetwheel.show.progress import progress
+from jetwheel.show.progress import OnStep, progress
 from jetwheel.target.doctor import examine
 from jetwheel.target.host import Host
 from jetwheel.target.releases import PYTHONS
@@ -321,9 +321,7 @@ def libtorch(flags: libtorch_options.Flags, dry: bool = False) -> None:
         provisions = _provision(planned, log)
         if flags.clean:
             files.remove(planned.tree.build)
-        say(f"== Compile with {planned.jobs} job{'s' * (planned.jobs > 1)}")
-        workload = Workload(planned.tree.build, planned.recipe.step_costs)
-        with progress(workload.extra_steps) as on_step:
+        with _compiling(planned) as on_step:
             libtorch_building.compile_into(
                 folder, planned, provisions, log, say, on_step, verbose=flags.verbose
             )
@@ -477,11 +475,14 @@ def _provision(planned: Plan, log: Log) -> Provisions:
     return provisions
 
 
+def _compiling(planned: Plan) -> AbstractContextManager[OnStep]:
+    say(f"== Compile with {planned.jobs} job{'s' * (planned.jobs > 1)}")
+    return progress(Workload(planned.tree.build, planned.recipe.step_costs).extra_steps)
+
+
 def _compile_and_stamp(planned: Plan, log: Log) -> Stamped:
     provisions = _provision(planned, log)
-    say(f"== Compile with {planned.jobs} job{'s' * (planned.jobs > 1)}")
-    workload = Workload(planned.tree.build, planned.recipe.step_costs)
-    with progress(workload.extra_steps) as on_step:
+    with _compiling(planned) as on_step:
         compiled = compile_wheel(planned, provisions, log, say, on_step)
     say("== Stamp")
     folder = planned.workspace.wheels_for(planned.python)
