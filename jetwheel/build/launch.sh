@@ -8,6 +8,10 @@ for argument; do
     previous=$argument
 done
 
+# ccache takes a precompiled header for an input even of the command that replaces it. That entry
+# would never match again, nor would those of the files that use the header.
+case $output in *.gch | *.pch) rm -f -- "$output" ;; esac
+
 set -f
 for word in ${JETWHEEL_HEAVY_FILES:-}; do
     case "$output" in *"$word"*) ;; *) continue ;; esac
