@@ -5,13 +5,14 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from bench.cost import JETWHEEL, cost_of
-from jetwheel.errors import Refused
+from jetwheel.errors import Failed, Refused
 from jetwheel.workspace import Workspace
 
 
@@ -39,9 +40,15 @@ def stock(command: str) -> list[str]:
 
 
 def cpu_of(words: Sequence[str], build: Path, env: Mapping[str, str] | None = None) -> float:
+    """The compiler's messages are shown only if it fails: its warnings would bury the figures."""
     words = list(words)
-    with tempfile.TemporaryDirectory() as outputs:
+    with tempfile.TemporaryDirectory() as outputs, tempfile.TemporaryFile() as messages:
         for flag in {"-o", "-MF"} & set(words):
             place = words.index(flag) + 1
             words[place] = f"{outputs}/{Path(words[place]).name}"
-        return cost_of(words, cwd=build, env=env).cpu
+        try:
+            return cost_of(words, cwd=build, env=env, stderr=messages).cpu
+        except Failed:
+            messages.seek(0)
+            sys.stderr.write(messages.read().decode(errors="replace"))
+            raise

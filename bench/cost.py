@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from jetwheel.errors import Failed
 from jetwheel.process import Command
@@ -31,6 +32,7 @@ def cost_of(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     may_write: bool = True,
+    stderr: IO[bytes] | None = None,
 ) -> Cost:
     """Unless it `may_write`, the kernel fails the command at its first byte written to a file."""
 
@@ -43,6 +45,7 @@ def cost_of(
         cwd=cwd,
         env=env,
         stdout=subprocess.DEVNULL,
+        stderr=stderr,
         preexec_fn=None if may_write else limit,
     )
     _, child.returncode, usage = os.wait4(child.pid, 0)
