@@ -3,6 +3,7 @@
 # dependencies = [
 #   "cramjam>=2.8",
 #   "filelock>=3.15",
+#   "google-re2>=1.1",
 #   "invoke>=2.2",
 #   "isal>=1.6",
 #   "nox>=2025.2.9",

@@ -1,18 +1,19 @@
 """Finds the first real error in a build log and, if it is a known one, its cause and cure."""
 
 import re
-from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
-from jetwheel.build.logtext import log_lines
+from jetwheel.build.logtext import lines_of, log_blocks, without_prefix
+from jetwheel.build.sieve import Sieve
 from jetwheel.files import read_toml
 
 OUT_OF_MEMORY = "out-of-memory"
 _LINES_BEFORE, _LINES_AFTER, _LONGEST_SHOWN = 6, 24, 500
+_LINES_AT_ONCE = 2000
 
 _ERROR = re.compile(
     r"(?:^|\s)\S+(?::[0-9]+(?::[0-9]+)?|\([0-9]+\)): "
@@ -22,8 +23,8 @@ _ERROR = re.compile(
     r"|^\s*(?:nvcc|ptxas|nvlink|fatbinary)\b.*\b(?:fatal|error) +:"
     r"|^\s*CMake Error\b"
     r"|: undefined reference to |\bld(?:\.\w+)?: cannot find "
-    r"|^\s*(?:\w+\.)*(?:\w+Error|Exception)(?::|$)"
-    r"|^\s*(?:error|ERROR|fatal|FATAL|E):? \S|^\s*\u00d7 "
+    r"|^\s*(?:\w+\.)*(?:\w+Error|Exception)(?::|\s*$)"
+    r"|^\s*(?:error|ERROR|fatal|FATAL|E):? \S|^\s*\xd7 "
 )
 # These only report that something else failed, so a real error elsewhere comes first.
 _ECHO = re.compile(
@@ -39,18 +40,14 @@ _HARMLESS = re.compile(
     r"|fatal: (?:not a git repository|No names found|no tag exactly|No tags can)"
     r"|pip's dependency resolver does not currently"
 )
-# Most lines hold none of these, which spares them the patterns above.
-_WORTH_A_LOOK = re.compile(
-    r"rror|RROR|atal|FATAL|ail|FAILED|illed|xception|\*\*\*|not |No |und|memory"
-    r"|stopped|exit|signal|SIGKILL|quota|reloc|incomplete|\u00d7|E: "
-)
 _STEP = re.compile(r"\s*(?:\[([0-9]+)/([0-9]+)\]|\[ *([0-9]+)%\]) ")
+_STEP_MARK = re.compile(r"\[ *[0-9]+(?:/[0-9]+|%)\] ")
 _NEW_TOPIC = re.compile(
     r"\s*(?:\[[0-9]+/[0-9]+\] |\[ *[0-9]+%\] |FAILED: |\$ |CMake (?:Warning|Error)|-- )"
 )
-_SUCCESS = re.compile(r"\s*Successfully (?:built|installed) ")
+_SUCCESS = re.compile(r"^\s*Successfully (?:built|installed) ")
 # Our own log of a compile: what came before this line was mended or retried.
-_NEW_ATTEMPT = re.compile(r"\$ .* -m build ")
+_NEW_ATTEMPT = re.compile(r"^\$ .* -m build ")
 
 
 @dataclass(frozen=True)
@@ -94,35 +91,65 @@ def _knowledge() -> tuple[tuple[_Known, ...], Explanation]:
     return rows, Explanation(kind="cut-short", **table["cut_short"])
 
 
+@cache
+def _sieves() -> tuple[Sieve, Sieve]:
+    """For the lines that matter before an error is found, and for those that still do after."""
+    endings = [_NEW_ATTEMPT, _SUCCESS]
+    named = [row.line for row in _knowledge()[0] if row.line]
+    return Sieve([*endings, _ERROR, _ECHO, *named]), Sieve(endings)
+
+
 def explain_log(path: Path, start: int = 0) -> Explanation:
-    return explain(log_lines(path, start))
+    return _explain_blocks(log_blocks(path, start))
 
 
 def explain(lines: Iterable[str]) -> Explanation:
+    rest = (line.rstrip("\n") + "\n" for line in lines)
+    return _explain_blocks(iter(lambda: "".join(islice(rest, _LINES_AT_ONCE)), ""))
+
+
+def _explain_blocks(blocks: Iterator[str]) -> Explanation:
     known, cut_short = _knowledge()
-    numbered: Iterator[tuple[int, str]] = enumerate(lines, 1)
-    before: deque[str] = deque(maxlen=_LINES_BEFORE)
+    telling, endings = _sieves()
     found = echo = None
     unfinished = False
-    while entry := next(numbered, None):
-        number, line = entry
-        if _NEW_ATTEMPT.match(line) or _SUCCESS.match(line):
-            if _NEW_ATTEMPT.match(line) or not found or found.kind == OUT_OF_MEMORY:
-                found = echo = None
-            unfinished = False
-        elif step := _STEP.match(line):
-            unfinished = step[1] != step[2] if step[1] else step[3] != "100"
-            before.clear()
-        elif not found and _WORTH_A_LOOK.search(line) and not _HARMLESS.search(line):
-            named = any(row.line and row.line.search(line.strip()) for row in known)
-            if not named and _ECHO.search(line):
-                echo = echo or Explanation(line.strip()[:_LONGEST_SHOWN], number)
-            elif named or _ERROR.search(line):
-                ahead = list(islice(numbered, _LINES_AFTER))
-                found = _explain_error(number, line, list(before), [text for _, text in ahead])
-                numbered = chain(ahead, numbered)
-        before.append(line)
+    lines_read = 0
+    earlier: list[str] = []
+    for block, following in pairwise(chain(blocks, [""])):
+        lines = lines_of(block)
+        settled: bool = found is not None and next(endings.lines_in(block), None) is None
+        for index in [] if settled else sorted({*telling.lines_in(block), *_last_step(lines)}):
+            number, line = lines_read + index + 1, without_prefix(lines[index])
+            if _NEW_ATTEMPT.match(line) or _SUCCESS.match(line):
+                if _NEW_ATTEMPT.match(line) or not found or found.kind == OUT_OF_MEMORY:
+                    found = echo = None
+                unfinished = False
+            elif step := _STEP.match(line):
+                unfinished = step[1] != step[2] if step[1] else step[3] != "100"
+            elif not found and not _HARMLESS.search(line):
+                named = any(row.line and row.line.search(line.strip()) for row in known)
+                if not named and _ECHO.search(line):
+                    echo = echo or Explanation(line.strip()[:_LONGEST_SHOWN], number)
+                elif named or _ERROR.search(line):
+                    before = _since_last_step(earlier + lines[:index])
+                    ahead = (lines[index + 1 :] + lines_of(following))[:_LINES_AFTER]
+                    found = _explain_error(number, line, before, list(map(without_prefix, ahead)))
+        lines_read += len(lines)
+        earlier = lines[-_LINES_BEFORE:]
     return found or echo or (cut_short if unfinished else Explanation())
+
+
+def _last_step(lines: list[str]) -> list[int]:
+    """Its index, if there is one. Earlier steps say nothing about how the build ended."""
+    for index in reversed(range(len(lines))):
+        if _STEP_MARK.search(lines[index]) and _STEP.match(without_prefix(lines[index])):
+            return [index]
+    return []
+
+
+def _since_last_step(lines: list[str]) -> list[str]:
+    near = lines[-_LINES_BEFORE:]
+    return list(map(without_prefix, near[max(_last_step(near), default=0) :]))
 
 
 def _explain_error(number: int, line: str, before: list[str], ahead: list[str]) -> Explanation:

@@ -1,9 +1,11 @@
 import gzip
+import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jetwheel.build import logtext
 from jetwheel.build.explain import explain, explain_log
 
 HARMLESS = """\
@@ -104,6 +106,9 @@ SAVED = {
     "cut short": lambda text: text[: -len(END) + 5].encode() + bytes(500),
     "colours": lambda text: text.replace("error:", "\x1b[01;31m\x1b[Kerror:\x1b[m\x1b[K").encode(),
     "colours without escapes": lambda text: text.replace("error:", "[01;31m[Kerror:[m[K").encode(),
+    "colours as ^[": lambda text: text.replace("error:", "^[[31merror^[[0m:").encode(),
+    "pasted": lambda text: text.replace(" ", "\xa0").encode(),
+    "gzip cut short": lambda text: gzip.compress(text.encode())[:-12],
     "ci": each_line("2026-01-02T03:04:05.1234567Z "),
     "ts": each_line("Jan  2 03:04:05 "),
     "jenkins": each_line("[2026-01-02 03:04:05] "),
@@ -118,6 +123,44 @@ def test_logs_as_people_save_them(jetwheel, tmp_path, how):
     (tmp_path / "a log").write_bytes(SAVED[how](f"{HARMLESS}{error}\n{END}"))
     found = jetwheel("explain", "--log", tmp_path / "a log", "--json").expect(0).json
     assert found["first_error"] == error and "memory" in found["cause"]
+
+
+@pytest.mark.parametrize("prefix", ["", "[03:04:05]", "2026-01-02T03:04:05Z ", "##[error]"])
+@pytest.mark.parametrize(("error", "kind"), KNOWN.items())
+def test_no_failure_hides_behind_a_prefix_or_colours_inside_its_words(
+    tmp_path, prefix, error, kind
+):
+    coloured = re.sub(r"(\w{2})(\w)", "\\1\x1b[1m\\2", error)
+    (tmp_path / "log").write_bytes(each_line(prefix)(f"{HARMLESS}{coloured}\n{END}"))
+    found = explain_log(tmp_path / "log")
+    assert (found.kind, found.line_number) == (kind, 11)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "line"),
+    [
+        ("CMake Error at a.cmake:1 (message):\n\n  Cannot find CUB.\n", "cub-location", 1),
+        ("WARNING: Retrying after 'Could not resolve host'\nERROR: no a\n", "name-resolution", 2),
+        ("a.c:1:1: error: mended\n$ python -m build -w\nKilled\n", "out-of-memory", 3),
+    ],
+)
+def test_a_long_log_reads_the_same_wherever_it_is_divided(tmp_path, text, kind, line):
+    steps = "[1/9] Building a.o\n" * (logtext._BLOCK // 19 - 10)
+    for padding in range(100, 220):
+        (tmp_path / "log").write_text(f"{steps}{'.' * padding}\n{text}{steps}")
+        found = explain_log(tmp_path / "log")
+        assert (found.kind, found.line_number) == (kind, steps.count("\n") + 1 + line)
+
+
+def test_the_last_step_counts_however_much_follows_it():
+    warnings = ["a.h:1:1: warning: see [9/9] "] * 5000
+    assert explain(["[8/9] Building", *warnings]).kind == "cut-short"
+    assert explain(["[8/9] Building", *warnings, "[9/9] Linking", *warnings]).kind is None
+
+
+def test_plain_lines_of_a_log(tmp_path):
+    (tmp_path / "log").write_bytes(b"03:04:05 \x1b[1ma\x1b[0m \r\n\r\nb")
+    assert list(logtext.log_lines(tmp_path / "log")) == ["a", "", "b"]
 
 
 def test_what_is_not_a_log_is_refused(jetwheel, tmp_path):
