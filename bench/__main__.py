@@ -1,15 +1,20 @@
-"""`nox -s bench [-- verify | build FLAGS... | cross FLAGS...]`"""
+"""`nox -s bench [-- verify | explain | build FLAGS... | cross FLAGS...]`"""
 
 import sys
 
-from bench import building, crossing, verifying
+from bench import building, crossing, explaining, verifying
 from jetwheel.errors import Failed
 from jetwheel.show import console
 
 
 def main() -> None:
     name, *flags = sys.argv[1:] or ["verify"]
-    benches = {"verify": verifying.measure, "build": building.measure, "cross": crossing.measure}
+    benches = {
+        "verify": verifying.measure,
+        "explain": explaining.measure,
+        "build": building.measure,
+        "cross": crossing.measure,
+    }
     if name not in benches:
         sys.exit(f"error: {name!r} is not a benchmark.\nfix: Choose from {', '.join(benches)}.")
     try:
