@@ -40,8 +40,7 @@ _HARMLESS = re.compile(
     r"|fatal: (?:not a git repository|No names found|no tag exactly|No tags can)"
     r"|pip's dependency resolver does not currently"
 )
-_STEP = re.compile(r"\s*(?:\[([0-9]+)/([0-9]+)\]|\[ *([0-9]+)%\]) ")
-_STEP_MARK = re.compile(r"\[ *[0-9]+(?:/[0-9]+|%)\] ")
+_STEP = re.compile(r"\[(?:([0-9]+)/([0-9]+)| *([0-9]+)%)\] ")
 _NEW_TOPIC = re.compile(
     r"\s*(?:\[[0-9]+/[0-9]+\] |\[ *[0-9]+%\] |FAILED: |\$ |CMake (?:Warning|Error)|-- )"
 )
@@ -108,48 +107,67 @@ def explain(lines: Iterable[str]) -> Explanation:
     return _explain_blocks(iter(lambda: "".join(islice(rest, _LINES_AT_ONCE)), ""))
 
 
-def _explain_blocks(blocks: Iterator[str]) -> Explanation:
+@dataclass(frozen=True)
+class _Block:
+    """Lines that still have their prefixes, and enough of their neighbours to judge any of them."""
+
+    text: str
+    lines: list[str]
+    first_number: int
+    earlier: list[str]
+    following: str
+
+    def before(self, index: int) -> list[str]:
+        """Back to the last step at most."""
+        near = (self.earlier + self.lines[:index])[-_LINES_BEFORE:]
+        return list(map(without_prefix, near[max(_last_step(near), default=0) :]))
+
+    def ahead(self, index: int) -> list[str]:
+        near = (self.lines[index + 1 :] + lines_of(self.following))[:_LINES_AFTER]
+        return list(map(without_prefix, near))
+
+
+def _with_neighbours(texts: Iterator[str]) -> Iterator[_Block]:
+    number = 1
+    earlier: list[str] = []
+    for text, following in pairwise(chain(texts, [""])):
+        lines = lines_of(text)
+        yield _Block(text, lines, number, earlier, following)
+        number, earlier = number + len(lines), lines[-_LINES_BEFORE:]
+
+
+def _explain_blocks(texts: Iterator[str]) -> Explanation:
     known, cut_short = _knowledge()
     telling, endings = _sieves()
     found = echo = None
     unfinished = False
-    lines_read = 0
-    earlier: list[str] = []
-    for block, following in pairwise(chain(blocks, [""])):
-        lines = lines_of(block)
-        settled: bool = found is not None and next(endings.lines_in(block), None) is None
-        for index in [] if settled else sorted({*telling.lines_in(block), *_last_step(lines)}):
-            number, line = lines_read + index + 1, without_prefix(lines[index])
+    for block in _with_neighbours(texts):
+        if found and next(endings.lines_in(block.text), None) is None:
+            continue
+        for index in sorted({*telling.lines_in(block.text), *_last_step(block.lines)}):
+            number, line = block.first_number + index, without_prefix(block.lines[index])
             if _NEW_ATTEMPT.match(line) or _SUCCESS.match(line):
                 if _NEW_ATTEMPT.match(line) or not found or found.kind == OUT_OF_MEMORY:
                     found = echo = None
                 unfinished = False
-            elif step := _STEP.match(line):
+            elif step := _STEP.match(line.lstrip()):
                 unfinished = step[1] != step[2] if step[1] else step[3] != "100"
             elif not found and not _HARMLESS.search(line):
                 named = any(row.line and row.line.search(line.strip()) for row in known)
                 if not named and _ECHO.search(line):
                     echo = echo or Explanation(line.strip()[:_LONGEST_SHOWN], number)
                 elif named or _ERROR.search(line):
-                    before = _since_last_step(earlier + lines[:index])
-                    ahead = (lines[index + 1 :] + lines_of(following))[:_LINES_AFTER]
-                    found = _explain_error(number, line, before, list(map(without_prefix, ahead)))
-        lines_read += len(lines)
-        earlier = lines[-_LINES_BEFORE:]
+                    found = _explain_error(number, line, block.before(index), block.ahead(index))
     return found or echo or (cut_short if unfinished else Explanation())
 
 
 def _last_step(lines: list[str]) -> list[int]:
     """Its index, if there is one. Earlier steps say nothing about how the build ended."""
     for index in reversed(range(len(lines))):
-        if _STEP_MARK.search(lines[index]) and _STEP.match(without_prefix(lines[index])):
+        # The search spares most lines the slower removal of their prefix.
+        if _STEP.search(lines[index]) and _STEP.match(without_prefix(lines[index]).lstrip()):
             return [index]
     return []
-
-
-def _since_last_step(lines: list[str]) -> list[str]:
-    near = lines[-_LINES_BEFORE:]
-    return list(map(without_prefix, near[max(_last_step(near), default=0) :]))
 
 
 def _explain_error(number: int, line: str, before: list[str], ahead: list[str]) -> Explanation:
