@@ -19,6 +19,8 @@ from jetwheel.targets.releases import PYTHONS, Release
 from jetwheel.wheel.versioning import version_of_tag
 
 _NEVER_PORTED = ("USE_FLASH_ATTENTION", "USE_MEM_EFF_ATTENTION", "USE_KINETO", "USE_DISTRIBUTED")
+# The first release lacked these defaults, and adding them would waste all of a tree's objects.
+_IN_EVERY_COMPILE = ("USE_FBGEMM", "USE_SVE256")
 _NO_GLOO = "this tree has no Gloo"
 _BEGUN_WITHOUT = "as when this tree's build began"
 _WAYS_TO_DISTRIBUTED = {
@@ -72,7 +74,7 @@ def _why_not_distributed(config: Configuration) -> str | None:
     """What the checkout has against the default."""
     if not config.source:
         return None
-    has_gloo = (config.source / "third_party/gloo/CMakeLists.txt").exists()
+    has_gloo = (config.source / "third_party/gloo/gloo/CMakeLists.txt").exists()
     if not has_gloo and not config.chosen.keys() & {"USE_SYSTEM_GLOO", "USE_GLOO"}:
         return _NO_GLOO
     return _BEGUN_WITHOUT if first_release.has_begun(config.source) else None
@@ -121,8 +123,7 @@ class PyTorchRules(Recipe):
     def default_switches(self, config: Configuration) -> list[Setting]:
         switches = super().default_switches(config)
         if config.source and first_release.has_begun(config.source):
-            # Either switch is in every compile line, so the new default would waste all objects.
-            switches = [switch for switch in switches if switch.name != "USE_FBGEMM"]
+            switches = [switch for switch in switches if switch.name not in _IN_EVERY_COMPILE]
         if why := _why_not_distributed(config):
             off = Setting("USE_DISTRIBUTED", "0", f"default: {why}")
             switches = [off if (s.name, s.value) == (off.name, "1") else s for s in switches]

@@ -1,11 +1,12 @@
 """The fixes for files that no wheel ships, on small files of our own with the same anchors."""
 
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from tests.support import write_files
+from tests.support import need, write_files
 
 SHIM = """
 #include <cuda.h>
@@ -79,3 +80,23 @@ def test_2_7_clones_nccl_only_to_use_it(jetwheel, tmp_path, use_nccl, said):
     jetwheel("patch", "--source", tmp_path, "--target", "orin-jp6.2", "--partial").expect(0)
     command = [sys.executable, tmp_path / "tools/build_pytorch_libs.py"]
     assert subprocess.check_output(command, env={"USE_NCCL": use_nccl}, text=True) == said
+
+
+CODEGEN = """
+set(CXX_SVE_FOUND TRUE CACHE BOOL "")
+set(CXX_SVE256_FOUND TRUE CACHE BOOL "")
+  if(CXX_SVE_FOUND)
+    message(STATUS "wide kernels: ${CXX_SVE256_FOUND}")
+  endif()
+"""
+
+
+@pytest.mark.parametrize(
+    ("switch", "said"), [(["-DUSE_SVE256=0"], "FALSE"), (["-DUSE_SVE256=1"], "TRUE"), ([], "TRUE")]
+)
+def test_2_6_has_a_switch_for_wide_sve_kernels(jetwheel, tmp_path, switch, said):
+    write_files(tmp_path, {"version.txt": "2.6.0", "cmake/Codegen.cmake": CODEGEN})
+    jetwheel("patch", "--source", tmp_path, "--target", "orin-jp6.2", "--partial").expect(0)
+    need(shutil.which("cmake"), "cmake")
+    command = ["cmake", *switch, "-P", tmp_path / "cmake/Codegen.cmake"]
+    assert subprocess.check_output(command, text=True) == f"-- wide kernels: {said}\n"
