@@ -49,7 +49,8 @@ def cost_of(
         stderr=stderr,
         preexec_fn=None if may_write else limit,
     )
-    _, child.returncode, usage = os.wait4(child.pid, 0)
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode not in statuses:
         raise Failed(f"{' '.join(map(str, command))[:300]} failed.", "See its output above.")
     return Cost(usage.ru_utime + usage.ru_stime, time.monotonic() - started, usage.ru_maxrss / 1024)

@@ -25,7 +25,7 @@ def measure(flags: list[str]) -> list[Row]:
         folder = Path(temporary)
         (folder / "stack.txt").write_text(_STACK)
         file = Path(flags[1]).absolute() if flags[1:] else folder / "stack.txt"
-        verify = (*JETWHEEL, "verify", "--requirements", file, "--target", target.name, "--json")
+        verify = (*JETWHEEL, "verify", "--requirements", file, "--target", target.name)
         environ = os.environ | {
             "JETWHEEL_HOME": temporary,
             "PYTHONPATH": str(WORKFLOW),
@@ -38,7 +38,8 @@ def measure(flags: list[str]) -> list[Row]:
 
         first = judge()
         [again] = medians([judge])
-        verdicts = json.loads(subprocess.run(verify, env=environ, capture_output=True).stdout)
+        listed = subprocess.run((*verify, "--json"), env=environ, capture_output=True)
+        verdicts = json.loads(listed.stdout)
         wheels = list(folder.glob("cache/downloads/*/*.whl"))
         names = [WheelName.parse(wheel.name) for wheel in wheels]
         size = sum(wheel.stat().st_size for wheel in wheels)

@@ -1,6 +1,7 @@
 import pytest
 
 from bench.compiles import cpu_of
+from bench.cost import cost_of
 from jetwheel.errors import Failed
 
 COMPILE = ["g++", "-c", "main.cpp", "-o", "main.o"]
@@ -18,3 +19,9 @@ def test_a_measured_compile_that_fails_shows_why(tmp_path, capfd):
     with pytest.raises(Failed):
         cpu_of(COMPILE, tmp_path)
     assert "broken on purpose" in capfd.readouterr().err
+
+
+def test_a_measured_command_may_end_with_a_status_that_is_allowed():
+    assert cost_of(["false"], statuses=(0, 1)).wall > 0
+    with pytest.raises(Failed):
+        cost_of(["false"])

@@ -11,6 +11,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from jetwheel.errors import Failed
 from jetwheel.files import read_text, read_toml
 from jetwheel.redact import without_credentials
 from jetwheel.tools.indexes import own_indexes, with_login
@@ -193,7 +194,11 @@ class _Run:
         lock = self.scratch / "pylock.toml"
         lock.unlink(missing_ok=True)
         pins = [_plain(line) for line in lines.values() if re.fullmatch(r"\S+==\S+", line.text)]
-        self._compile([pin for pin in pins if "://" not in pin], "--output-file", lock)
+        pins = [pin for pin in pins if "://" not in pin]
+        try:  # uv has just read these pages, and has kept them unless their index forbids it
+            self._compile(pins, "--output-file", lock, "--offline")
+        except Failed:
+            self._compile(pins, "--output-file", lock)
         for entry in read_toml(lock).get("packages", []):
             unnamed = _Line("", (self.inputs.file.name,), frozenset())
             yield self._package(entry, lines.get(entry["name"], unnamed))

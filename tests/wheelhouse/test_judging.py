@@ -1,6 +1,10 @@
 import subprocess
+from functools import partial
+
+import pytest
 
 from tests.support import snapshot, write_files
+from tests.support.servers import Quiet, serving
 from tests.support.wheels import library, pack
 from tests.wheelhouse.index import ARM, native, rows, statuses, versions
 
@@ -37,6 +41,23 @@ def test_each_package_gets_a_verdict_a_reason_and_who_needs_it(judge, index, hom
     assert downloaded(home) == ["closed", "fast", "kernels"]
     judge().expect(1, "5 packages: fits 1, pure Python 2", "jetwheel build --requirements")
     judge(None, "--allow", "gpu-code").expect(0)
+
+
+@pytest.mark.parametrize(("caching", "times"), [("no-cache", 1), ("no-store", 2)])
+def test_an_index_page_is_read_once_if_it_may_be_kept(judge, index, monkeypatch, caching, times):
+    asked = []
+
+    class Counting(Quiet):
+        def end_headers(self):
+            asked.append(self.path)
+            self.send_header("Cache-Control", caching)
+            super().end_headers()
+
+    index.wheel("fast", files=native("fast", "sm_110"))
+    with serving(partial(Counting, directory=index.folder)) as url:
+        monkeypatch.setenv("UV_DEFAULT_INDEX", url)
+        assert statuses(judge("fast\n", "--json").expect(0)) == {"fast": "fits"}
+    assert asked.count("/fast/") == times
 
 
 def test_verdicts_are_remembered_by_hash_and_target(judge, index, home):
