@@ -59,12 +59,16 @@ def measure(flags: list[str]) -> list[Row]:
 
 
 def measure_package(flags: list[str]) -> list[Row]:
-    """One package for Thor's GPU and Python: cross-compiled, then for this machine's CPU."""
-    common = [*(flags or _PACKAGE), "--python", "3.12", "--arch", "11.0"]
-    seconds = []
-    for target in ("thor-jp7.0", "host"):
-        chosen = [*common, "--target", target]
+    """One package, cross-compiled and then for this machine's CPU.
+
+    Both are for sm_90, since a public torch for x86-64 has no code for a board.
+    """
+    common = [*(flags or _PACKAGE), "--python", "3.12", "--arch", "9.0"]
+    builds = [[*common, "--target", target] for target in ("thor-jp7.0", "host")]
+    for chosen in builds:
         cost_of((*JETWHEEL, "fetch", *chosen))
+    seconds = []
+    for chosen in builds:
         remove(Path(plan_of(chosen)["source"], "build"))
         uncached = {**os.environ, "CCACHE_DISABLE": "1"}
         seconds.append(cost_of((*JETWHEEL, "build", *chosen), env=uncached).cpu)

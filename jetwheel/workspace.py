@@ -15,6 +15,7 @@ from jetwheel.files import fingerprint, read_text
 _PACKAGE = Path(__file__).resolve().parent
 # tasks.py, noxfile.py and patches/ lie beside the package, or inside it once installed.
 WORKFLOW = _PACKAGE / "workflow" if (_PACKAGE / "workflow").is_dir() else _PACKAGE.parent
+_CROSS_FOLDER_INSIDE = ".git/jetwheel/cross"
 
 
 def python_tag(python: str) -> str:
@@ -47,7 +48,16 @@ class Tree:
 
     @property
     def cross_folder(self) -> Path:
-        return self.aside / "cross"
+        inside = self.source / _CROSS_FOLDER_INSIDE
+        return inside if inside.is_dir() else self.aside / "cross"
+
+    def keep_cross_folder_inside(self) -> None:
+        """Cache keys hold its path from the build folder, which then names no board.
+
+        One that is in use stays, since its path is in every compile command.
+        """
+        if (self.source / ".git").is_dir() and not self.cross_folder.exists():
+            (self.source / _CROSS_FOLDER_INSIDE).mkdir(parents=True)
 
     @property
     def python_link(self) -> Path:

@@ -44,7 +44,7 @@ def portable_cache_variables(plan: Plan, provisions: Provisions | None) -> dict[
     return variables | {
         "CCACHE_BASEDIR": root,
         "CCACHE_NOHASHDIR": "1",
-        "CCACHE_COMPILERCHECK": _cross_compilers(provisions, root) or "content",
+        "CCACHE_COMPILERCHECK": _cross_compilers(plan, provisions) or "content",
     }
 
 
@@ -58,13 +58,14 @@ def _absolute_keys_mark(plan: Plan) -> Path:
     return plan.workspace.cache / "ccache" / f"absolute-keys-{plan.tree.source.name}"
 
 
-def _cross_compilers(provisions: Provisions | None, root: str) -> str | None:
-    """These are scripts that name the workspace, so their contents would differ in each."""
+def _cross_compilers(plan: Plan, provisions: Provisions | None) -> str | None:
+    """These are scripts that name the workspace and the tree, so they would differ in each."""
     if not provisions or not provisions.cross:
         return None
     cross, toolkit = provisions.cross, provisions.toolkit
     words = shlex.split(read_text(Path(shlex.split(cross.variables["CXX"])[0])), comments=True)
-    script = [word.replace(root, "") for word in words]
+    tree, root = str(plan.tree.source), str(plan.workspace.root)
+    script = [word.replace(tree, "").replace(root, "") for word in words]
     return "string:" + fingerprint([cross.compiler, script, toolkit and sha256_of(toolkit.nvcc)])
 
 

@@ -7,6 +7,7 @@ from jetwheel import process
 from jetwheel.planning.cross import emulates_python, wanted_by
 from jetwheel.planning.plan import Plan
 from jetwheel.recipes.recipe import CrossNeeds
+from jetwheel.source import first_release
 from jetwheel.tools.cross import cuda, run_paths
 from jetwheel.tools.cross.environment import CrossEnvironment, provide_cross_environment
 from jetwheel.tools.cross.fetcher import Fetcher
@@ -33,6 +34,8 @@ def provide_toolchain(plan: Plan, needs: CrossNeeds, fetcher: Fetcher) -> CrossE
     wanted, nvcc = wanted_by(plan), None
     if wanted.cuda:
         nvcc = plan.toolchain.nvcc or cuda.provide_nvcc(wanted.cuda.version, fetcher)
+    if plan.target.jetpack and not plan.package and not first_release.has_begun(plan.tree.source):
+        plan.tree.keep_cross_folder_inside()
     return provide_cross_environment(
         plan.tree.cross_folder,
         plan.toolchain,

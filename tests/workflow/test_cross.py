@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import zipfile
+from pathlib import Path
 
 import pytest
 from packaging.version import Version
@@ -76,10 +77,20 @@ def test_the_sample_is_built_with_no_cuda_installed_and_runs_under_qemu(
     )
     assert "gpu-code" in failed_checks(jetwheel("verify", "--wheel", wheel, "--target", other, "--json"))  # fmt: skip
     jetwheel("build", *flags).expect(0, "Nothing has changed")
-    [cross] = home.glob("cache/trees/*/cross")
+    [cross] = home.glob("src/*/.git/jetwheel/cross")
     nvcc = [cross / "root/usr/local/cuda/bin/nvcc", "-ccbin", cross / "bin" / COMPILER]
     (home / "headers.cu").write_text("#include <cuda_fp16.h>\n#include <cub/version.cuh>\n")  # fmt: skip
     subprocess.run([*nvcc, "-E", "headers.cu", "-o", os.devnull], cwd=home, check=True)
+
+
+def test_another_board_with_the_same_cuda_compiles_only_gpu_code(jetwheel, tmp_path, monkeypatch):
+    flags = ("build", "--project", "sample", "--target")
+    jetwheel(*flags, "thor-jp7.2").expect(0, "holds sm_110")
+    monkeypatch.setenv("CCACHE_STATSLOG", str(log := tmp_path / "compiles.log"))
+    jetwheel(*flags, "orin-jp7.2").expect(0, "holds sm_87")
+    entries = {Path(entry.split()[0]).name: entry for entry in log.read_text().split("# ")[1:]}
+    assert "cache_miss" in entries["saxpy.cu"].split()
+    assert "cache_hit" in entries["module.cpp"]
 
 
 def test_plan_gives_the_size_of_the_toolchain_and_fetches_nothing(jetwheel, home):
@@ -97,7 +108,7 @@ def test_a_sysroot_supplies_the_c_library_and_is_left_as_it_is(jetwheel, home, s
     jetwheel("verify", "--wheel", home / "wheels", "--run", "--sysroot", sysroot).expect(0, "saxpy")
     assert snapshot(sysroot) == before
 
-    cross = home / "cache/trees/sample-v1.0.0-thor-jp7.0/cross"
+    cross = home / "src/sample-v1.0.0-thor-jp7.0/.git/jetwheel/cross"
     assert sysroot in (cross / "root/usr/local/cuda/lib64/libcudart.so").resolve().parents
     program = "#include <cmath>\n#include <string>\nint main() { return std::stoi(std::to_string(FROM_THE_BOARD)) + 6; }"
     linked = subprocess.run(
