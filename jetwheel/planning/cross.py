@@ -55,8 +55,9 @@ def wanted_by(plan: Plan) -> Wanted:
 
 
 def _torch_brings_cudnn(plan: Plan) -> bool:
-    if not (wheel := plan.config.torch and plan.config.torch.wheel) or not wheel.is_file():
-        return False
+    assert plan.config.torch
+    if not (wheel := plan.config.torch.wheel) or not wheel.is_file():
+        return plan.config.torch.is_public
     with suppress(Damaged), Archive(wheel) as archive:  # the check of that torch reports damage
         described = read_small(archive, f"{metadata.dist_info_of(archive)}/METADATA")
         return bool(re.search(rb"(?mi)^Requires-Dist: *nvidia.cudnn", described))

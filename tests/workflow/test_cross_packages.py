@@ -69,6 +69,13 @@ def test_what_cannot_be_cross_built_is_refused_in_the_plan(jetwheel, home, tmp_p
     assert not (home / "src").exists()
 
 
+def test_the_plan_counts_no_cudnn_for_a_public_torch_which_brings_its_own(jetwheel, home, tmp_path):
+    (home / "cache/cross").unlink()
+    source = write_files(tmp_path / "tiny", TORCH_EXTENSION)
+    planned = jetwheel("plan", "--package", source, "--target", "thor-jp7.0", "--torch", "2.11.0")
+    assert "cudnn" not in planned.expect(0, "math-13.0").text.partition("to download")[2]
+
+
 @pytest.mark.public
 @pytest.mark.large
 def test_nvcc_gets_the_targets_compiler_and_c_library_however_it_is_called(jetwheel, home, tmp_path):  # fmt: skip
