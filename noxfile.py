@@ -14,7 +14,7 @@
 #   "pyyaml>=6",
 #   "rich>=13",
 #   "tomli>=2; python_version < '3.11'",
-#   "uv>=0.9",
+#   "uv>=0.13",
 #   "virtualenv>=20.26",
 # ]
 # ///
