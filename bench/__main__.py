@@ -9,6 +9,7 @@ from bench import (
     gpu_speed,
     judging,
     packages,
+    sharing,
     upstream_tests,
     verifying,
 )
@@ -23,6 +24,7 @@ def main() -> None:
         "requirements": judging.measure,
         "explain": explaining.measure,
         "build": building.measure,
+        "sharing": sharing.measure,
         "package": packages.measure,
         "cross": crossing.measure,
         "cross-package": crossing.measure_package,

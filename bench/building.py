@@ -11,15 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import sharing
-from bench.compiles import commands_in, cpu_of, evenly_spaced, plan_of, stock
+from bench.compiles import SAMPLE, commands_in, cpu_of, evenly_spaced, plan_of, stock
 from bench.cost import HEADING, JETWHEEL, Cost, Row, at_most, cost_of, fact
 from jetwheel.compiling.variables import cache_variables
 from jetwheel.show.console import aside
 from jetwheel.targets.host import Host
-from jetwheel.workspace import Workspace
 
-_SAMPLE = 110
 _FIRST, _FURTHER = "3.12", "3.11"
 
 
@@ -53,11 +50,6 @@ def measure(flags: list[str]) -> list[Row]:
     further = build("A further Python", _FURTHER, CCACHE_RECACHE="1")
     # The warm build is all that a first build does besides compiling.
     first = sample.ours + warm.cpu
-    with tempfile.TemporaryDirectory(dir=Workspace.locate(os.environ).cache) as temporary:
-        shared = Path(temporary, "shared")
-        _remove_build_folder(source)
-        build("Filling a shared cache", _FIRST, JETWHEEL_SHARED_CACHE=str(shared))
-        elsewhere = sharing.measure(["--python", _FIRST, *flags], shared, first)
     return [
         HEADING,
         fact(f"First build, CPU s (estimated from {sample.files} files)", f"{first:.0f}"),
@@ -70,7 +62,6 @@ def measure(flags: list[str]) -> list[Row]:
             f"{(sample.ours - sample.cuda) / (sample.stock - sample.stock_cuda):.2f}",
         ),
         at_most("Repeat with nothing changed, seconds", repeat.wall, 10),
-        *elsewhere,
     ]
 
 
@@ -82,7 +73,7 @@ def _compile_sample(build: Path) -> _Estimate:
     commands = commands_in(build)
     headers = [name for name in commands if name.endswith(".gch")]
     objects = sorted(name for name in commands if name.endswith(".o"))
-    sample = evenly_spaced(objects, _SAMPLE)
+    sample = evenly_spaced(objects, SAMPLE)
 
     with tempfile.TemporaryDirectory() as temporary:
         env = {**os.environ, **cache_variables(Host(), Path(temporary))}

@@ -15,17 +15,20 @@ from bench.cost import JETWHEEL, cost_of
 from jetwheel.errors import Failed, Refused
 from jetwheel.workspace import Workspace
 
+SAMPLE = 110  # files that stand for a whole build
 
-def plan_of(flags: Sequence[str]) -> dict[str, Any]:
+
+def plan_of(flags: Sequence[str], env: Mapping[str, str] = os.environ) -> dict[str, Any]:
     command = [*JETWHEEL, "plan", "--json", *flags]
-    if (planned := subprocess.run(command, stdout=subprocess.PIPE, check=False)).returncode:
+    planned = subprocess.run(command, env=env, stdout=subprocess.PIPE, check=False)
+    if planned.returncode:
         raise Refused("That build cannot be planned.", "See the message above.")
     return dict(json.loads(planned.stdout))
 
 
-def commands_in(build: Path) -> dict[str, str]:
+def commands_in(build: Path, env: Mapping[str, str] = os.environ) -> dict[str, str]:
     """By the file that each one writes."""
-    ninja = (Workspace.locate(os.environ).cache / "tools/bin/ninja", "-C", build, "-t", "compdb")
+    ninja = (Workspace.locate(env).cache / "tools/bin/ninja", "-C", build, "-t", "compdb")
     entries = json.loads(subprocess.run(ninja, capture_output=True, check=True).stdout)
     return {entry["output"]: entry["command"] for entry in entries if entry["command"]}
 
