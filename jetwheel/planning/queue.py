@@ -65,7 +65,8 @@ def plan_queue(
         for each in requests:
             try:
                 if specs:
-                    found = package_queue.plans(each, specs, host, locator, gpu_optional)
+                    stack = _plans_for_one_python(each, host) if each.with_ else []
+                    found = package_queue.plans(each, specs, host, locator, gpu_optional, stack)
                     if request.python == ALL_PYTHONS:
                         preflight.require_torch_for_packages(found)
                     plans += found
@@ -99,7 +100,7 @@ def one_per_target(request: Request, host: Host) -> list[Request]:
 
 def plan_to_clone_first(request: Request, host: Host, *, update: bool) -> Plan | None:
     """The first project's plan, if only its checkout can say what else the queue holds."""
-    if request.package:
+    if request.package and not request.with_:
         return None
     first, *others = split(request, recipes.recipe_named)
     recipe = recipes.recipe_named(first.project)
@@ -117,7 +118,7 @@ def plan_to_clone_first(request: Request, host: Host, *, update: bool) -> Plan |
 def _one_per_python(request: Request, host: Host) -> list[Request]:
     if request.python != ALL_PYTHONS:
         return [request]
-    if request.package:
+    if request.package and not request.with_:
         return [replace(request, python=python) for python in PYTHONS]
     first = split(request, recipes.recipe_named)[0]
     recipe = recipes.recipe_named(first.project)

@@ -52,6 +52,25 @@ def test_where_no_public_torch_fits_the_same_command_can_build_one(plan, jetwhee
     assert package["version"] == "1.0+cu126.sm87.torch2.8.0"
 
 
+def test_with_builds_torch_and_its_libraries_before_the_packages(plan, tmp_path):
+    project, orin = setuptools_project(tmp_path / "p", "lidar", prelude="import torch"), ("--target", "orin-jp6.2")  # fmt: skip
+    stack = ("--with", "vision,audio", "--ref", "v2.8.0")
+    *projects, package = found = all_plans(plan(project, *stack, target=orin))
+    assert [(one["project"], one["ref"]) for one in projects] == [("pytorch", "v2.8.0"), ("vision", "v0.23.0"), ("audio", "v2.8.0")]  # fmt: skip
+    assert package["version"] == "1.0+cu126.sm87.torch2.8.0"
+    twice = all_plans(plan(project, "torch", "torchvision", *stack, target=orin))
+    assert [one["project"] for one in twice] == [one["project"] for one in found]
+    plan(project, "torch==2.6.0", *stack, target=orin).expect(2, "builds torch already")
+    each = all_plans(plan(project, *stack, "--python", "all", target=orin))
+    assert [one["python"] for one in each if one["project"] == "lidar"] == ["3.9", "3.10", "3.11", "3.12", "3.13"]  # fmt: skip
+
+
+def test_with_and_a_given_torch_build_no_torch(plan, tmp_path):
+    project = setuptools_project(tmp_path / "p", "lidar", prelude="import torch")
+    vision, package = all_plans(plan(project, "--with", "vision", "--torch", "2.11.0"))
+    assert (vision["ref"], package["version"]) == ("v0.26.0", "1.0+cu130.sm110.torch2.11.0")
+
+
 def test_all_pythons_are_those_that_the_package_and_a_torch_support(plan, tmp_path):
     project = setuptools_project(tmp_path / "p", prelude="import torch", arguments="python_requires='<3.13'")  # fmt: skip
     result = plan(project, "--python", "all").expect(0, "Python 3.9 is left out")

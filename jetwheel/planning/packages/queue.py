@@ -27,16 +27,23 @@ def read_specs(request: Request) -> list[Spec]:
     if not request.package:
         return []
     specs = list(dict.fromkeys(map(parse_spec, request.package)))
+    own = _for_packages(request)
     for flag, is_given, cure in (
-        ("project", request.project != Request.project, "Give each a command of its own."),
-        ("with", request.with_, "Name them all in --package, as in: torch torchvision mmcv"),
-        ("ref", request.ref, "Write --package URL@REF, or NAME==VERSION."),
-        ("repo", request.repo, "Write --package URL@REF."),
-        ("version", request.version and len(specs) > 1, "It is one package's; build that alone."),
+        ("project", own.project != Request.project, "Give each a command of its own."),
+        ("ref", own.ref, "Write --package URL@REF, or NAME==VERSION."),
+        ("repo", own.repo, "Write --package URL@REF."),
+        ("version", own.version and len(specs) > 1, "It is one package's; build that alone."),
     ):
         if is_given:
             raise Refused(f"--{flag} does not go with this --package.", cure)
     return specs
+
+
+def _for_packages(request: Request) -> Request:
+    """--with makes it a build of PyTorch, whose source and version the flags then name."""
+    if not request.with_:
+        return request
+    return replace(request, with_=(), ref=None, repo=None, version=None)
 
 
 def _refuse_package_as_index(text: str | None) -> None:
@@ -78,16 +85,26 @@ def away_from_sources(request: Request, host: Host) -> Path | None:
 
 
 def plans(
-    request: Request, specs: Sequence[Spec], host: Host, locator: Locator, gpu_optional: bool
+    request: Request,
+    specs: Sequence[Spec],
+    host: Host,
+    locator: Locator,
+    gpu_optional: bool,
+    earlier: Sequence[Plan] = (),
 ) -> list[Plan]:
-    """torch and the projects with rules of their own come first."""
-    found: list[Plan] = []
-    torch = None
+    """The `earlier` plans come first, then torch and the projects with rules of their own."""
+    request, found = _for_packages(request), list(earlier)
+    torch = next((plan.pending_torch for plan in found if plan.pending_torch), None)
     for recipe in recipes.RECIPES.values():
-        for spec in specs:
-            if _project_of(spec) is recipe:
+        for spec in (spec for spec in specs if _project_of(spec) is recipe):
+            if not any(plan.recipe is recipe for plan in earlier):
                 found.append(make_plan(_as_project(request, spec, recipe), recipe, host, torch))
                 torch = found[-1].pending_torch or torch
+            elif spec.versions:
+                raise Refused(
+                    f"--with builds {recipe.package} already, and --package names {spec}.",
+                    "Name them all in --package, as in: torch==2.8.0 torchvision mmcv",
+                )
     # All take the Python of a given torch wheel, so that they install together.
     planner = Planner(request, varied(PackageRules(), needs_torch=True), host)
     target = planner.target()
