@@ -35,8 +35,9 @@ case "$* " in *=native* | *x86_64-linux-gnu* | *"/usr/include "*)
         esac
     done
 esac
-exec {command} "$@"
+{preamble}exec {command} "$@"
 """
+_CXX_HEADERS = 'export CPLUS_INCLUDE_PATH="${{CPLUS_INCLUDE_PATH:+$CPLUS_INCLUDE_PATH:}}"{}\n'
 
 
 @dataclass(frozen=True)
@@ -140,13 +141,18 @@ def provide_cross_environment(
 
 def _write_compiler(path: Path, compiler: Path, toolchain: Toolchain, root: Path) -> Path:
     """ccache knows a compiler by its file, so the script names the real one's version."""
-    command = shlex.join([str(compiler), *_flags(toolchain, root)])
-    text = _COMPILER.format(banner=toolchain.compiler.banner, command=command)
+    own = [] if toolchain.uses_compilers_libc else toolchain.compiler.own_headers()
+    for_cxx = [folder for folder in own if "c++" in folder.parts]
+    for_all = [folder for folder in own if folder not in for_cxx]
+    # A flag would reach C too, where libstdc++'s stdatomic.h is empty and hides the real one.
+    preamble = _CXX_HEADERS.format(shlex.quote(":".join(map(str, for_cxx)))) if for_cxx else ""
+    command = shlex.join([str(compiler), *_flags(toolchain, root, for_all)])
+    text = _COMPILER.format(banner=toolchain.compiler.banner, preamble=preamble, command=command)
     write_if_changed(path, text, mode=0o755)
     return path
 
 
-def _flags(toolchain: Toolchain, root: Path) -> list[str]:
+def _flags(toolchain: Toolchain, root: Path, own_headers: Sequence[Path]) -> list[str]:
     libraries = root / "usr/lib" / toolchain.triple
     cuda_libraries = root / CUDA_HOME / "lib64"  # a board's loader knows these, and ld would not
     flags = [
@@ -159,5 +165,5 @@ def _flags(toolchain: Toolchain, root: Path) -> list[str]:
         # A distribution's cross compiler prefers its own C library even to the sysroot's.
         headers = (root / "usr/include" / toolchain.triple, root / "usr/include")
         flags += [f"-B{libraries}/", "-nostdinc"]
-        flags += [f"-idirafter{path}" for path in (*toolchain.compiler.own_headers(), *headers)]
+        flags += [f"-idirafter{path}" for path in (*own_headers, *headers)]
     return flags

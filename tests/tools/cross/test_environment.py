@@ -11,6 +11,7 @@ import zipfile
 import pytest
 
 from jetwheel.targets.host import Host
+from jetwheel.targets.jetpack import jetpacks
 from jetwheel.tools.cross import run_paths
 from jetwheel.tools.cross.environment import provide_cross_environment
 from jetwheel.tools.cross.fetcher import Fetcher
@@ -34,6 +35,24 @@ def test_options_for_this_machine_do_not_reach_the_compiler(cc):
     done = subprocess.run(command, input='KEPT __aarch64__', text=True, capture_output=True, check=True)  # fmt: skip
     assert done.stdout.endswith("two words * 1\n")
     assert " /usr/include" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("language", "program"),
+    [
+        ("c", "#include <stdatomic.h>\n#include <tgmath.h>\natomic_int n = memory_order_relaxed;"),
+        ("c++", "#include <math.h>\n#include <string>\nstd::string s(std::abs(-1), ' ');"),
+    ],
+)
+def test_each_language_gets_its_own_standard_headers_for_jetpack_6(cc, home, language, program):
+    jetpack = next(one for one in jetpacks() if str(one.series) == "6.2")
+    toolchain = Toolchain(Host(), "aarch64", jetpack)
+    assert not toolchain.uses_compilers_libc
+    provide_cross_environment(home / "cross", toolchain, Fetcher(Workspace(home), os.environ))
+    # setuptools gives C++ files to the C compiler's command too.
+    command = [cc, "-fsyntax-only", "-x", language, "-"]
+    done = subprocess.run(command, input=program, text=True, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_this_python_describes_the_target_in_every_install_scheme(tmp_path, this_python):
