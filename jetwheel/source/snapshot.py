@@ -23,6 +23,8 @@ _FORMAT = 1
 TICK = 2 * 10**9
 # A change to any other kind of file may change what CMake decides.
 _ONLY_COMPILED = {".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hh", ".hpp", ".inl", ".S"}
+# PyTorch adds its bundled licences to this file while it packs a wheel, and then puts it back.
+_PUT_BACK_BY_BUILDS = {"LICENSE"}
 
 
 class _Writer(IntEnum):
@@ -131,7 +133,9 @@ class Snapshot:
                 continue
             writer = _Writer.BUILD
             is_edit = old and name in self._tracked and old.digest != digest
-            if old and (old.writer == _Writer.USER or is_edit) and not self._is_copy:
+            if old and old.digest == digest and name in _PUT_BACK_BY_BUILDS:
+                writer = _Writer.USER
+            elif old and (old.writer == _Writer.USER or is_edit) and not self._is_copy:
                 disturbed.append(name)
                 digest, writer = "", _Writer.UNSURE  # objects may hold either content
             files[name] = _Entry(_stamp(facts), facts.st_mtime_ns, digest, writer)

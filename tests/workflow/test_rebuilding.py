@@ -128,6 +128,14 @@ def test_an_edit_during_the_build_is_reported_and_then_built(build, upstream, tr
     build("Nothing has changed")
 
 
+def test_a_licence_that_the_build_extends_and_puts_back_is_no_edit(build, upstream):
+    steps = ("sed -i s/ours/all/ ../LICENSE", "sed -i s/all/ours/ ../LICENSE")
+    edits = "".join(f"add_custom_command(TARGET _C POST_BUILD COMMAND {step})\n" for step in steps)
+    upstream(**HEADERS, **{"LICENSE": "ours\n", "CMakeLists.txt": _CMAKE + edits})
+    assert build() == 42 and "changed_while_compiling" not in build.record
+    build("Nothing has changed")
+
+
 def test_declared_requirements_are_installed_or_named(jetwheel, build, upstream, tree, monkeypatch):
     requires = '[build-system]\nrequires = ["setuptools", "ninja", "torch", "expecttest"]\n'
     upstream(
