@@ -11,12 +11,12 @@ from jetwheel.errors import Failed, Refused
 from jetwheel.targets.jetpack import jetpacks
 from jetwheel.targets.runtime import newest_versions
 from jetwheel.tools import installer
-from jetwheel.tools.cross.cuda import CudaNeed
+from jetwheel.tools.cross.cuda import CudaNeed, add_driver_stub
 from jetwheel.tools.cross.debian import provide_packages
 from jetwheel.tools.cross.emulation import cpu_like, emulator_command, write_script
 from jetwheel.tools.cross.fetcher import Fetcher
 from jetwheel.tools.cross.python import provide_python
-from jetwheel.tools.cross.root import is_pinned, provide_root
+from jetwheel.tools.cross.root import CUDA_HOME, is_pinned, provide_root
 from jetwheel.tools.cross.toolchain import Toolchain
 from jetwheel.verify.checks import suppliers
 from jetwheel.verify.checks.variants import built_with_cuda
@@ -25,6 +25,7 @@ from jetwheel.wheel.contents import Contents
 
 # The manylinux levels that uv knows one by one.
 _GLIBC_MINORS = range(31, 41)
+_DRIVER = "libcuda.so.1"
 
 
 def install_emulated(
@@ -60,6 +61,8 @@ def install_emulated(
         runtime=libc.parent if libc else None,
         layers=[*_apt_layers(packages, toolchain, fetcher), *filter(None, [target_python.layer])],
     )
+    if _DRIVER in needed and not toolchain.sysroot:
+        _stand_in_for_driver(root / CUDA_HOME, toolchain, fetcher)
     offered = newest_versions(root / "usr/lib" / toolchain.triple / "libc.so.6", "GLIBC")
     minor = max(
         n for n in _GLIBC_MINORS if n <= max(offered.get("GLIBC", Version("2.0")).minor, 31)
@@ -80,6 +83,14 @@ def install_emulated(
     qemu = [*emulator_command(toolchain, root), "-cpu", cpu_like(board, toolchain.emulator)]
     command = ["env", *clean, f"PYTHONUSERBASE={folder}", *qemu, target_python.program]
     return write_script(folder / "python", command)
+
+
+def _stand_in_for_driver(home: Path, toolchain: Toolchain, fetcher: Fetcher) -> None:
+    """With a stub that finds no GPU, a library that links the driver can at least be loaded."""
+    if (home / "include/cuda.h").exists() and not (driver := home / "lib64" / _DRIVER).exists():
+        with suppress(Refused):  # without a cross compiler
+            add_driver_stub(home, toolchain.compiler.cc, fetcher.log)
+            driver.symlink_to("stubs/libcuda.so")
 
 
 def _needed_from_outside(wheel: Contents) -> set[str]:

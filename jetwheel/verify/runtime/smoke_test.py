@@ -180,7 +180,8 @@ def _install(
 ) -> Probe:
     wheels = [one.contents for one in group if one.contents]
     ours = f"{sys.version_info.major}.{sys.version_info.minor}"
-    version = next(filter(None, [*map(python_of, wheels), python]), ours)
+    of_board = foreign.jetpack.python if foreign and foreign.jetpack else None
+    version = next(filter(None, [*map(python_of, wheels), python, of_board]), ours)
     requirements = [str(one.path.resolve()) for one in group]
     requirements += ["numpy"] * any(wheel.project in TORCH_PACKAGES for wheel in wheels)
     workspace, environ = Workspace.locate(prober.environ), prober.environ

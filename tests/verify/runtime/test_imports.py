@@ -191,6 +191,31 @@ def test_sve_code_runs_on_thor_s_cpu_and_is_caught_on_orin_s(verify, for_arm):
     assert "Illegal instruction" in on_orin and "Orin's CPU lacks" in on_orin
 
 
+@pytest.mark.parametrize(("target", "minor"), [("orin-jp6.2", 10), ("thor-jp7.0", 12)])
+def test_a_wheel_for_any_python_runs_in_that_of_the_jetpack(verify, tmp_path, for_arm, target, minor):  # fmt: skip
+    files = {
+        "which/__init__.py": f"import sys; assert sys.version_info[:2] == (3, {minor})",
+        "which/m.so": extension(tmp_path, "m", "", "-nostdlib", compiler="aarch64-linux-gnu-gcc"),
+    }
+    wheel = pack(tmp_path, files, "which", tag="py3-none-linux_aarch64")
+    assert "Succeeded: import which" in messages(verify(wheel, target, "--run"))
+
+
+def test_a_cuda_wheel_that_links_the_driver_is_imported_with_a_stub(verify, for_arm, tmp_path):
+    arm, libraries = "aarch64-linux-gnu-gcc", []
+    for soname in ("libcuda.so.1", "libcudart.so.13"):
+        extension(tmp_path, "any", "", f"-Wl,-soname,{soname}", compiler=arm)
+        libraries.append((tmp_path / "m.so").rename(tmp_path / soname))
+    code = "extern int cuInit(unsigned); if (cuInit(0) != 34) return 0"
+    files = {
+        "gpu/__init__.py": "from . import _C",
+        "gpu/version.py": "cuda = '13.0'",
+        "gpu/_C.abi3.so": extension(tmp_path, "_C", code, "-Wl,--no-as-needed", *libraries, compiler=arm),
+    }  # fmt: skip
+    wheel = pack(tmp_path, files, "gpu", tag="cp310-abi3-linux_aarch64")
+    assert "Succeeded: import gpu" in messages(verify(wheel, "thor-jp7.0", "--run"))
+
+
 def test_the_driver_s_absence_under_qemu_is_not_the_wheel_s_fault(verify, for_arm, tmp_path):
     extension(tmp_path, "driver", "", "-Wl,-soname,libcuda.so.1", compiler="aarch64-linux-gnu-gcc")
     driver = (tmp_path / "m.so").rename(tmp_path / "libcuda.so")
