@@ -100,3 +100,25 @@ def test_2_6_has_a_switch_for_wide_sve_kernels(jetwheel, tmp_path, switch, said)
     need(shutil.which("cmake"), "cmake")
     command = ["cmake", *switch, "-P", tmp_path / "cmake/Codegen.cmake"]
     assert subprocess.check_output(command, text=True) == f"-- wide kernels: {said}\n"
+
+
+KERNEL_COPIES = """
+set(NAME native/k.cpp)
+set(IMPL ${CMAKE_SOURCE_DIR}/aten/src/ATen/${NAME})
+  set(NEW_IMPL ${CMAKE_BINARY_DIR}/build/aten/src/ATen/${NAME}.DEFAULT.cpp)
+  configure_file(cmake/IncludeSource.cpp.in ${NEW_IMPL})
+"""
+
+
+def test_a_cpu_kernel_is_included_by_a_path_that_is_the_same_in_every_folder(jetwheel, tmp_path):
+    write_files(tmp_path, {
+        "version.txt": "2.9.1", "cmake/Codegen.cmake": KERNEL_COPIES,
+        "cmake/IncludeSource.cpp.in": '#include "@IMPL@"\n', "aten/src/ATen/native/k.cpp": "int kernel;\n",
+    })  # fmt: skip
+    jetwheel("patch", "--source", tmp_path, "--target", "orin-jp6.2", "--partial").expect(0)
+    need(shutil.which("cmake"), "cmake")
+    subprocess.run(["cmake", "-P", "cmake/Codegen.cmake"], cwd=tmp_path, check=True)
+    copy = tmp_path / "build/aten/src/ATen/native/k.cpp.DEFAULT.cpp"
+    assert str(tmp_path) not in copy.read_text()
+    command = ["g++", "-E", "-I", tmp_path / "aten/src", copy]
+    assert "int kernel;" in subprocess.check_output(command, text=True)
