@@ -17,6 +17,7 @@ from jetwheel.planning.versions import package_version, release_of, version_for
 from jetwheel.recipes.package import PackageRules
 from jetwheel.recipes.recipe import Configuration, Recipe
 from jetwheel.settings import Request, Setting, is_on, merge_switches, origin_of, user_switches
+from jetwheel.source import first_release
 from jetwheel.targets.host import Host
 from jetwheel.targets.jetpack import Target
 from jetwheel.targets.releases import PYTHONS, default_ref
@@ -80,7 +81,8 @@ class Plan:
     def fix_context(self) -> FixContext:
         config, torch = self.config, self.config.torch
         on_torch = (torch.version, torch.files) if torch else (None, None)
-        return FixContext(config.release, config.cuda, config.archs, *on_torch)
+        is_old = first_release.has_begun(self.tree.source)
+        return FixContext(config.release, config.cuda, config.archs, *on_torch, is_old)
 
     @property
     def switch_values(self) -> dict[str, str]:
@@ -242,7 +244,9 @@ def fix_context_of(
     cuda = planner.cuda(target, archs)[1]
     torch = planner.torch(None, cuda, target, archs)
     on_torch = (torch.version, torch.files) if torch and not torch.is_assumed else (None, None)
-    return FixContext(release, cuda, archs, *on_torch), planner.notes
+    return FixContext(
+        release, cuda, archs, *on_torch, first_release.has_begun(source)
+    ), planner.notes
 
 
 def release_and_pythons(
