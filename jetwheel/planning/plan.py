@@ -80,9 +80,9 @@ class Plan:
     @property
     def fix_context(self) -> FixContext:
         config, torch = self.config, self.config.torch
-        on_torch = (torch.version, torch.files) if torch else (None, None)
+        version, files = (torch.version, torch.files) if torch else (None, None)
         is_old = first_release.has_begun(self.tree.source)
-        return FixContext(config.release, config.cuda, config.archs, *on_torch, is_old)
+        return FixContext(config.release, config.cuda, config.archs, version, files, is_old)
 
     @property
     def switch_values(self) -> dict[str, str]:
@@ -243,10 +243,11 @@ def fix_context_of(
     release = versioning.version_of_tag(request.ref or "") or recipe.release_in(source)
     cuda = planner.cuda(target, archs)[1]
     torch = planner.torch(None, cuda, target, archs)
-    on_torch = (torch.version, torch.files) if torch and not torch.is_assumed else (None, None)
-    return FixContext(
-        release, cuda, archs, *on_torch, first_release.has_begun(source)
-    ), planner.notes
+    is_old = first_release.has_begun(source)
+    version, files = (
+        (torch.version, torch.files) if torch and not torch.is_assumed else (None, None)
+    )
+    return FixContext(release, cuda, archs, version, files, is_old), planner.notes
 
 
 def release_and_pythons(
