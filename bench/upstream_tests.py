@@ -91,7 +91,7 @@ def _run_suite(
         limit = ("timeout", "--signal=INT", "--kill-after=30", str(options.seconds))
         plain = ("--noconftest", "-c", os.devnull, "--rootdir=.", "--assert=plain", "-p", "xdist")
         wanted = (f"{name}.py", "-k", words, "-q", "--tb=short", f"--junitxml={report}")
-        with report.with_suffix(".log").open("w") as log:
+        with report.with_suffix(".log").open("w", buffering=1) as log:
             ended = process.run(
                 (
                     *limit,
