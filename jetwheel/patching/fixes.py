@@ -61,12 +61,12 @@ class Fix:
     unless_torch: Probe | None = None
     # A file that only looks meant as a fix. `why` then says what is wrong with it.
     is_stray: bool = False
-    # It only helps the compiler cache, which is not worth compiling finished objects again.
-    only_for_cache: bool = False
+    # It only makes a build or a kernel faster, which is not worth compiling finished objects again.
+    only_for_speed: bool = False
 
     def why_not_needed(self, fix_context: FixContext) -> str | None:
         """The condition that rules this fix out, or None if it may apply."""
-        if self.only_for_cache and fix_context.is_begun_by_first_release:
+        if self.only_for_speed and fix_context.is_begun_by_first_release:
             return "this tree keeps the objects of the first release"
         torch = fix_context.torch
         if self.unless_torch and fix_context.torch_files:
@@ -131,7 +131,7 @@ def _read_anchored(path: Path) -> Fix:
         _expect_keys(
             data,
             required={"format", "why", "edit"},
-            optional={"when", "unless_torch", "only_for_cache"},
+            optional={"when", "unless_torch", "only_for_speed"},
         )
         if data["format"] != FORMAT:
             raise ValueError(f"format {data['format']} is not known to this jetwheel")
@@ -144,8 +144,8 @@ def _read_anchored(path: Path) -> Fix:
             f"{path} is not a valid fix: {error}.", "See docs/patches.md for the format."
         ) from error
     digest = fingerprint([data, [edit.beside for edit in edits]])
-    why, for_cache = str(data["why"]), data.get("only_for_cache") is True
-    return Fix(path.stem, why, digest, when, edits, unless_torch=probe, only_for_cache=for_cache)
+    why, for_speed = str(data["why"]), data.get("only_for_speed") is True
+    return Fix(path.stem, why, digest, when, edits, unless_torch=probe, only_for_speed=for_speed)
 
 
 def _read_probe(table: dict[str, Any]) -> Probe:

@@ -72,7 +72,7 @@ def test_the_fixes_apply_and_both_parsers_then_give_sm_110(
     assert (flags_from_cmake(cmake, tree) is None) == (version < "2.6")
     command = ("patch", "--source", tree, "--target", "thor-jp7.0", "--partial")
     applied = re.findall(r"(\d\d)-\S+ +applied", jetwheel(*command).expect(0).out)
-    assert set(applied) - {"22"} == {"11", "21", "23"} | {
+    assert set(applied) - {"22"} == {"11", "21", "23", "42"} | {
         "2.4.1": {"10", "26"},
         "2.5.1": {"10"},
     }.get(version, set())
@@ -87,17 +87,21 @@ def test_the_fixes_apply_and_both_parsers_then_give_sm_110(
 
 
 @pytest.mark.parametrize("knows_its_version", [True, False])
-def test_on_2_9_1_no_fix_is_needed(jetwheel, downloads, tmp_path, knows_its_version):
+def test_2_9_1_needs_no_port_and_only_its_sort_changes(
+    jetwheel, downloads, tmp_path, knows_its_version
+):
     tree = unpack(downloads, "2.9.1", tmp_path / "tree")
     if not knows_its_version:
         (tree / "torch/version.py").unlink()
-    before = snapshot(tree)
+    before = snapshot(tree / "torch")
     out = jetwheel("patch", "--source", tree, "--target", "thor-jp7.0", "--partial").expect(0).out
     assert all(
         "not needed" in line or (not knows_its_version and "skipped" in line)
         for line in out.splitlines()
+        if line.split()[0] not in ("41-kernel-paths", "42-sort-registers")
     )
-    assert snapshot(tree) == before
+    changed = [name for name, now in snapshot(tree / "torch").items() if before.get(name) != now]
+    assert [os.path.basename(name) for name in changed] == ["cub.h"]
 
 
 @pytest.mark.parametrize(("target", "status"), [("orin-jp6.0", "applied"), ("orin-jp6.2", "not needed")])  # fmt: skip

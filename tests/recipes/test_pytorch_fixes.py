@@ -1,5 +1,6 @@
 """The fixes for files that no wheel ships, on small files of our own with the same anchors."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -130,3 +131,27 @@ def test_a_tree_of_the_first_release_keeps_its_kernels_as_they_were_compiled(jet
     patched = jetwheel("patch", "--source", tmp_path, "--target", "orin-jp6.2", "--partial")
     patched.expect(0, "keeps the objects")
     assert (tmp_path / "cmake/Codegen.cmake").read_text() == KERNEL_COPIES
+
+
+SORT = """
+#include <cub/device/device_radix_sort.cuh>
+template <int N> struct alignas(N) OpaqueType { char data[N]; };
+static_assert(sizeof(OpaqueType<2>) == 2 && sizeof(OpaqueType<8>) == 8 && sizeof(OpaqueType<16>) == 16);
+void sort(float* keys, OpaqueType<8>* indices, size_t room, long count) {
+  cub::DeviceRadixSort::SortPairs(keys, room, keys, keys, indices, indices, count);
+}
+"""
+
+
+def test_the_radix_sort_needs_fewer_registers_once_fixed(jetwheel, tmp_path, toolkit):
+    def registers():
+        flags = ["-arch=sm_90", "-cubin", "-Xptxas=-v", "-x=cu", "aten/src/ATen/cuda/cub.h"]
+        said = subprocess.check_output(
+            [toolkit.nvcc, *flags], cwd=tmp_path, stderr=subprocess.STDOUT, text=True
+        )
+        return int(re.search(r"(?s)Compiling entry \S+ \S+Onesweep.*?Used (\d+)", said)[1])
+
+    write_files(tmp_path, {"version.txt": "2.9.1", "aten/src/ATen/cuda/cub.h": SORT})
+    before = registers()
+    jetwheel("patch", "--source", tmp_path, "--target", "thor", "--partial").expect(0, "applied")
+    assert registers() < 0.6 * before
