@@ -29,7 +29,7 @@ _SUITES = {
     "test_sparse": "softmax or test_coalesce",
     "nn/test_convolution": "",
     "test_autograd": "",
-    "test_linalg": "",
+    "test_linalg": "not tunableop",  # in 2.6, one of those stalls when it follows another
 }
 _NEEDS = {"torch", "numpy", "expecttest", "hypothesis", "pytest", "pytest-xdist"}
 _VARIABLES = {"PYTORCH_TESTING_DEVICE_ONLY_FOR": "cuda", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
