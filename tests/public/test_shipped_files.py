@@ -93,15 +93,17 @@ def test_2_9_1_needs_no_port_and_only_its_sort_changes(
     tree = unpack(downloads, "2.9.1", tmp_path / "tree")
     if not knows_its_version:
         (tree / "torch/version.py").unlink()
-    before = snapshot(tree / "torch")
+    before = snapshot(tree)
     out = jetwheel("patch", "--source", tree, "--target", "thor-jp7.0", "--partial").expect(0).out
+    lines = {line.split()[0]: line for line in out.splitlines()}
+    assert "absent: cmake/Codegen.cmake" in lines.pop("41-kernel-paths")  # no wheel ships it
+    assert " applied " in lines.pop("42-sort-registers")
     assert all(
         "not needed" in line or (not knows_its_version and "skipped" in line)
-        for line in out.splitlines()
-        if line.split()[0] not in ("41-kernel-paths", "42-sort-registers")
+        for line in lines.values()
     )
-    changed = [name for name, now in snapshot(tree / "torch").items() if before.get(name) != now]
-    assert [os.path.basename(name) for name in changed] == ["cub.h"]
+    changed = {name for name, _ in before.items() ^ snapshot(tree).items()}
+    assert changed == {"torch/include/ATen/cuda/cub.h", ".jetwheel/fixes.json"}
 
 
 @pytest.mark.parametrize(("target", "status"), [("orin-jp6.0", "applied"), ("orin-jp6.2", "not needed")])  # fmt: skip
