@@ -1,5 +1,6 @@
 """What the recipes of single packages know about their releases."""
 
+import os
 import subprocess
 import sys
 
@@ -67,22 +68,82 @@ raise SystemExit(0)
         assert subprocess.run([sys.executable, setup, pattern]).returncode == status
 
 
-def test_flash_attns_switches_reach_both_compilers(jetwheel, home, tmp_path):
-    script = """
-nvcc_flags, compiler_c17_flag, ext_modules, CUDAExtension = [], [], [], dict
-if True:
-    ext_modules.append(
-        CUDAExtension(
-            name="flash_attn_2_cuda",
-            sources=[],
-            flags={"cxx": compiler_c17_flag, "nvcc": nvcc_flags},
-        )
-    )
-print(*nvcc_flags, *compiler_c17_flag)
-raise SystemExit
+FLASH_KERNELS = {
+    f"flash_{kind}_hdim{dim}_{dtype}_sm80.cu": f"run_mha_{kind}_<{dtype}, {dim}>"
+    for kind in ("fwd", "bwd")
+    for dim in (64, 128)
+    for dtype in ("fp16", "bf16")
+}
+# It links what the fix leaves of the extension with a program that calls every kernel.
+FLASH_SETUP = f"""
+import os, subprocess, types
+def setup():
+    [one] = ext_modules
+    assert one.extra_compile_args["nvcc"] == one.extra_compile_args["cxx"]
+    subprocess.check_call(["g++", "-I.", "-xc++", *one.sources, *one.extra_compile_args["cxx"]])
+    subprocess.check_call("./a.out")
+    raise SystemExit
+ext_modules = [types.SimpleNamespace(
+    name="flash_attn_2_cuda", sources=["api.cpp", *{list(FLASH_KERNELS)}], extra_compile_args=dict(cxx=[], nvcc=[])
+)]
+setup(
+)
 """
-    project = setuptools_project(tmp_path / "p", "flash-attn", "2.8.3", prelude=script)
-    switches = {"FLASHATTENTION_DISABLE_BACKWARD": "on", "FLASHATTENTION_DISABLE_ALIBI": "0"}
-    command = [sys.executable, patched(jetwheel, home, project)]
-    printed = subprocess.check_output(command, env=switches, text=True)
-    assert printed.split() == ["-DFLASHATTENTION_DISABLE_BACKWARD"] * 2
+FLASH_FILES = {
+    "cutlass/numeric_types.h": "",
+    "flash.h": """#include <cstdio>
+#define FLASH_NAMESPACE flash
+struct fp16; struct bf16;
+namespace flash {
+template<class, int> void run_mha_fwd_(int &params);
+template<class, int> void run_mha_bwd_(int &params);
+}
+""",
+    "api.cpp": """#include <stdexcept>
+#include "flash.h"
+using namespace flash;
+int main(int params, char **) {
+#ifdef FLASHATTENTION_DISABLE_ALIBI
+puts("no alibi");
+#endif
+for (auto call : {CALLS}) try { call(params); } catch (std::exception &error) { puts(error.what()); }
+}
+""".replace("CALLS", ", ".join(f"&{call}" for call in FLASH_KERNELS.values())),
+} | {
+    file: f'#include "flash.h"\nnamespace flash {{ template<>\nvoid {call}(int &params) {{ puts("{file}"); }} }}\n'
+    for file, call in FLASH_KERNELS.items()
+}
+
+
+@pytest.fixture
+def build_flash_attn(jetwheel, home, tmp_path):
+    project = setuptools_project(tmp_path / "p", "flash-attn", "2.8.3", prelude=FLASH_SETUP, files=FLASH_FILES)  # fmt: skip
+    setup = patched(jetwheel, home, project)
+
+    def build(**switches):
+        environ = {f"FLASHATTENTION_{name}": value for name, value in switches.items()}
+        environ["PATH"] = os.environ["PATH"]
+        return subprocess.run([sys.executable, setup], env=environ, cwd=setup.parent, capture_output=True, text=True)  # fmt: skip
+
+    return build
+
+
+@pytest.mark.slow
+def test_flash_attn_has_every_kernel_by_default(build_flash_attn):
+    assert build_flash_attn(DISABLE_ALIBI="0").stdout.split() == list(FLASH_KERNELS)
+
+
+@pytest.mark.slow
+def test_a_flash_attn_kernel_that_was_left_out_says_so(build_flash_attn):
+    switches = {"HEAD_DIMS": " 128, ", "DTYPES": "BF16", "DISABLE_BACKWARD": "on", "DISABLE_ALIBI": "1"}  # fmt: skip
+    printed = build_flash_attn(**switches).stdout.splitlines()
+    size = "This flash-attn was built without head size 64. Add it to FLASHATTENTION_HEAD_DIMS, and build it again."
+    dtype = "This flash-attn was built without fp16. Add it to FLASHATTENTION_DTYPES, and build it again."
+    backward = "This flash-attn was built without the backward pass. Unset FLASHATTENTION_DISABLE_BACKWARD, and build it again."
+    kept = "flash_fwd_hdim128_bf16_sm80.cu"
+    assert printed == ["no alibi", size, size, dtype, kept, size, size, dtype, backward]
+
+
+def test_flash_attn_refuses_a_head_size_that_it_lacks(build_flash_attn):
+    refusal = "error: FLASHATTENTION_HEAD_DIMS has 80. Choose from 64,128.\n"
+    assert build_flash_attn(HEAD_DIMS="64,80").stderr == refusal
