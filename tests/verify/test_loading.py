@@ -107,6 +107,7 @@ WORKS = {
     "newer glibc": ({"fast": module(imports=("strlcpy",), versions=(("libc.so.6", "GLIBC_ABI_DT_RELR"),))}, THOR),
     "a module for each Python": ({"files": {"fast.cpython-310-aarch64-linux-gnu.so": module(needs=("libgone.so",))}}, THOR),
     "one core for each FFmpeg": ({"init": IMPORTS + "def load(n):\n    return f'libcore{n}.so'\n", "files": {"libcore4.so": lambda: library(needs=("libtiff.so.5",)), "libcore6.so": lambda: library(needs=("libtiff.so.6",))}}, THOR),
+    "NCCL for an optional part": ({"files": {f"many{SUFFIX}": module(name="many", needs=("libnccl.so.2",))}}, ORIN),
     "debug information": ({"files": {f"fast{SUFFIX}.debug": lambda: library()[:900]}}, THOR),
     "a cubin for each GPU": ({"files": {"a.cubin": CUBIN, "b.fatbin": FITS}}, THOR),
     "compiles as it runs": ({"name": "flash_attn", "record": {"gpu_code": "none"}}, THOR),
@@ -183,3 +184,9 @@ def test_cmakes_second_copy_of_a_library_fails_no_wheel(jetwheel, tmp_path):
         members[path] = libx()()
     wheel = pack(tmp_path, members, "demo", "1.0")
     jetwheel("verify", wheel, "--target", THOR).expect(0, "no run path leads", "optional libcommon")
+
+
+@pytest.mark.parametrize(("init", "failing"), [("", set()), ("import _helper\n", {"python"})])
+def test_a_library_for_ctypes_may_be_named_like_a_module(verify, tmp_path, init, failing):
+    wheel = pack(tmp_path, {"uinput/__init__.py": init, f"_helper{SUFFIX}": library()}, "python_uinput", "1.0")  # fmt: skip
+    assert failed_checks(verify(wheel, THOR)) == failing

@@ -53,10 +53,13 @@ def _unreachable(imported: Import) -> Iterator[Problem]:
 
 
 def _gap_of(loaded: Loaded, soname: str, imported: Import) -> Finding | None:
-    """A mere doubt about a part that is loaded only on demand is a note."""
+    """Of a part that is loaded on demand, a mere doubt or a need of several GPUs is a note."""
     gap = imported.needs.gap(soname, loaded.folders)
-    is_doubt = gap and gap.level == "warning" and not gap.apt_packages
-    if gap and is_doubt and imported.is_optional(loaded.library):
+    if not gap or gap.level == "info" or not imported.is_optional(loaded.library):
+        return gap
+    supplier = suppliers.row_for("not_in_jetpack", soname)
+    is_idle = supplier and imported.platform.knowledge.facts(supplier["package"]).idle
+    if (is_idle and imported.platform.jetpack) or (gap.level == "warning" and not gap.apt_packages):
         return replace(gap, level="info", message=f"{gap.message} Only an optional part needs it.")
     return gap
 

@@ -71,13 +71,19 @@ class _Sources:
 
 
 @lru_cache(maxsize=2)  # one wheel is judged for one board after the other
-def find_reach(origin: Origin | None, project: str, extensions: frozenset[str]) -> Reach:
+def find_reach(
+    origin: Origin | None, project: str, extensions: frozenset[str], closed: frozenset[str]
+) -> Reach:
+    """`closed` are the extensions without an entry point, which may be libraries for ctypes."""
     reach = Reach()
     if not origin:
         return reach
     # The integrity check speaks of what cannot be read.
     with suppress(Damaged, OSError), origin.open() as files:
-        _follow(_Sources(files), project, extensions, reach)
+        sources = _Sources(files)
+        outermost = _top_level([*sources.members, *extensions], project)
+        starts = [name for name in outermost if name not in closed] or outermost
+        _follow(sources, starts, extensions, reach)
     return reach
 
 
@@ -94,9 +100,11 @@ def _parents(module: str) -> list[str]:
     return [module[: dot.start()] for dot in re.finditer(r"\.", module)]
 
 
-def _follow(sources: _Sources, project: str, extensions: Collection[str], reach: Reach) -> None:
+def _follow(
+    sources: _Sources, starts: list[str], extensions: Collection[str], reach: Reach
+) -> None:
     """Follow imports depth first, as Python does, until every extension module is found."""
-    stack, seen = [iter(_top_level([*sources.members, *extensions], project))], set()
+    stack, seen = [iter(starts)], set()
     while stack and len(reach.modules) < max(len(extensions), 1):
         if (name := next(stack[-1], None)) is None:
             stack.pop()

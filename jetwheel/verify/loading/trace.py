@@ -94,7 +94,9 @@ class Trace:
         # Files that Python would take for modules, and fail on, if the code imported them.
         others = {m.name: m for m in named if "/" in m.library.path and m.library.name[:3] != "lib"}
         names = frozenset({*self.modules, *others, *(module.name for module in self.passed_over)})
-        self.reach = python_code.find_reach(origin if process.libraries else None, project, names)
+        closed = frozenset(module.name for module in named if not module.has_entry_point)
+        source = origin if process.libraries else None
+        self.reach = python_code.find_reach(source, project, names, closed)
         for module in filter(None, map(others.get, self.reach.modules)):
             if not module.is_evident:
                 self.modules.setdefault(module.name, module)

@@ -8,6 +8,7 @@ from packaging.utils import canonicalize_name
 
 from jetwheel.recipes import package_recipe
 from jetwheel.verify.loading.python_code import installed_path
+from jetwheel.verify.loading.trace import module_of
 from jetwheel.wheel.archive import Files, read_small
 from jetwheel.wheel.contents import Contents
 from jetwheel.wheel.metadata import read_headers
@@ -44,8 +45,10 @@ def subject_of(contents: Contents, workspace: Workspace) -> Subject:
     """Find what to try of a wheel or an installed package, without running any of it."""
     assert contents.origin
     recipe = package_recipe(contents.project, workspace)
+    compiled = filter(None, map(module_of, contents.libraries))
+    for_ctypes = {installed_path(one.library.path) for one in compiled if not one.has_entry_point}
     with contents.origin.open() as files:
-        names = _on_import_path(files)
+        names = [name for name in _on_import_path(files) if name not in for_ctypes]
         modules = (
             recipe.imports
             or _declared(files, contents.dist_info)
