@@ -9,6 +9,7 @@ from jetwheel.verify.checks.variants import built_with_cuda
 from jetwheel.verify.findings import Verdict, errors_among
 from jetwheel.verify.judge import Question, judge
 from jetwheel.verify.platform import Platform, board_platform, host_platform
+from jetwheel.verify.policy import Policy
 from jetwheel.wheel.restamp import Stamped
 
 
@@ -49,7 +50,9 @@ def verify_built(plan: Plan, wheel: Path) -> Verdict:
     """Judge a new wheel on its target, and together with the torch that it was built on."""
     beside = [plan.config.torch.wheel] if plan.config.torch and plan.config.torch.wheel else []
     version = plan.version if plan.recipe.versioned_by == "ref" else None
-    question = Question(_platform(plan), plan.python, version)
+    question = Question(
+        _platform(plan), plan.python, version, Policy(allowed=plan.build.waived_checks)
+    )
     verdict = judge([wheel, *beside], question)[0].verdict
     if not plan.uses_cuda:
         verdict.findings = [

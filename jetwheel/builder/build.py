@@ -53,6 +53,7 @@ class Build:
     build_tag: Setting | None = None
     features: Mapping[str, Setting] = field(default_factory=dict)
     build_root: Path | None = None
+    waived_checks: frozenset[str] = frozenset()
     # The packages of the same command that are built first, and their wheels once they are.
     needs: frozenset[str] = frozenset()
     wheels: tuple[Path, ...] = ()

@@ -163,6 +163,7 @@ class Chooser(Decisions):
             switches=switches,
             version=_flag_or_variable(context, recipe, "version", wanted.version),
             build_tag=_flag_or_variable(context, recipe, "build-tag", self.options.build_tag),
+            waived_checks=wanted.waived_checks,
             settings=self.settings,
             notes=tuple(self.notes),
             warnings=tuple(self.warnings),

@@ -27,6 +27,7 @@ class Wanted:
     # The wheel to build on, where that is not what --torch names.
     torch: Path | None = None
     config_settings: Mapping[str, str] = field(default_factory=dict)
+    waived_checks: frozenset[str] = frozenset()
 
 
 def wanted_by(options: BuildOptions) -> list[Wanted]:

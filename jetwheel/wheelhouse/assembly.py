@@ -95,7 +95,7 @@ class Assembly:
         """Plan a package's build, on a torch wheel or `after` a torch that is yet to be built."""
         override = self.assessor.grader.rules.override(package.name)
         options = builds.options_for(self.options, override)
-        wanted = [builds.wanted_for(package, options, torch)]
+        wanted = [replace(builds.wanted_for(package, options, torch), waived_checks=override.allow)]
         if after:
             wanted.insert(0, builds.wanted_for(after, self.options, None))
         context = self.assessor.inspector.context

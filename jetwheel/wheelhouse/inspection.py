@@ -70,6 +70,8 @@ class Inspector:
     python: str
     context: Context
     changes: Path
+    # The checks that the user has waived, by package.
+    waived: Mapping[str, frozenset[str]] = field(default_factory=dict)
     # Each file is fetched once in a run, so that what was judged is what is shipped.
     _fetched: dict[Artifact, Path] = field(default_factory=dict)
     _arrived: list[int] = field(default_factory=list)

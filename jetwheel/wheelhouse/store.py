@@ -14,6 +14,7 @@ from jetwheel.errors import Damaged, Refused
 from jetwheel.resolve.artifacts import Artifact, newest_first
 from jetwheel.targets.releases import TORCH_PACKAGES
 from jetwheel.verify.findings import Finding, errors_among
+from jetwheel.verify.policy import Policy
 from jetwheel.wheel import metadata
 from jetwheel.wheel.archive import Archive
 from jetwheel.wheel.metadata import WheelName
@@ -109,7 +110,9 @@ def best_first(
 
 def errors_of(path: Path, inspector: Inspector) -> list[Finding]:
     """The errors that `verify` finds in a wheel by itself. They are cached."""
-    return errors_among(inspector.alone(inspector.local(path)).findings)
+    wheel = inspector.local(path)
+    policy = Policy(allowed=inspector.waived.get(wheel.project, frozenset()))
+    return errors_among(policy.waive(inspector.alone(wheel).findings))
 
 
 def choose_wheels(paths: Sequence[Path], inspector: Inspector, veto: Veto | None = None) -> Choice:

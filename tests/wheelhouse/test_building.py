@@ -12,6 +12,7 @@ from jetwheel.resolve.uv import program as uv_program
 from jetwheel.wheelhouse.builds import wanted_for
 from tests.support import write_files
 from tests.support.internals import build_options
+from tests.support.wheels import library
 from tests.wheelhouse.index import native
 
 # A build backend of the project's own, so that the index needs no setuptools.
@@ -104,3 +105,21 @@ def test_flags_about_one_project_reach_only_torch(package, expected):
         wanted.repo and wanted.repo.value,
         wanted.torch,
     ) == expected
+
+
+@pytest.mark.slow
+def test_an_overrides_waiver_holds_for_the_wheel_that_is_built(jetwheel, index, tmp_path, no_gpu):
+    log = tmp_path / "built"
+    source = project("odd", log)
+    module = (
+        f'"odd.py": b"", "odd_data/libodd.so": {library(machine=None, needs=("libgone.so",))!r},'
+    )
+    source["own.py"] = source["own.py"].replace('"odd.py": b"",', module)
+    index.sdist("odd", "1.0", source)
+    Path("in.txt").write_text("odd\n")
+    build = ("build", "--requirements", "in.txt", "--arch", "11.0", "--wheelhouse", "out")
+    jetwheel(*build).expect(1, "libgone.so")
+    jetwheel(*build, "--overrides", "odd.allow=libraries").expect(0)
+    builds = log.read_text()
+    jetwheel(*build, "--overrides", "odd.allow=libraries").expect(0)
+    assert log.read_text() == builds and "odd==1.0" in Path("out/requirements.txt").read_text()
