@@ -19,10 +19,13 @@ class Finding:
     apt_packages: tuple[str, ...] = ()
     # It says that a package which can use the GPU has no code for one.
     cpu_only: bool = False
+    # The libraries or symbols that it is about.
+    names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         # A stored finding comes back with a list, and findings must stay hashable.
         object.__setattr__(self, "apt_packages", tuple(self.apt_packages))
+        object.__setattr__(self, "names", tuple(self.names))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Resolves a requirements file with the wheels in wheels/, until none that it takes is outdated."""
 
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -44,6 +44,7 @@ def assessing(
     assert options.requirements is not None
     overrides = by_package(options.overrides)
     context = inspector.context
+    inspector.waived = {name: one.allow for name, one in overrides.items()}
     # The user's own recipes may hold facts too.
     inspector.platform = platform = replace(
         inspector.platform, knowledge=Knowledge(context.workspace)
@@ -114,16 +115,19 @@ class Assessor:
         if not torch:
             return packages
         lacking = {one.name for one in packages if one.lack}
-        for package in list(packages):
-            is_overridden = package.name in self.inputs.overrides
-            if is_overridden or not (paired := self.grader.rules.paired_range(package, torch)):
-                continue
-            trial = choices.constrained(f"{package.name}{paired}", f"torch=={torch.version}")
+        for pair in self.pairs_for(packages, torch):
+            trial = choices.constrained(pair, f"torch=={torch.version}")
             with suppress(Unsatisfiable):
                 found = self._with_own(trial, without)
                 if {one.name for one in found if one.lack} <= lacking:
                     packages, choices = found, trial
         return packages
+
+    def pairs_for(self, packages: Iterable[Package], torch: Package) -> list[str]:
+        """Give a constraint for each package whose release does not go with this torch."""
+        open_packages = (one for one in packages if one.name not in self.inputs.overrides)
+        ranges = {one.name: self.grader.rules.paired_range(one, torch) for one in open_packages}
+        return [f"{name}{paired}" for name, paired in ranges.items() if paired]
 
     def _with_own(self, choices: Choices, without: Collection[Artifact]) -> list[Package]:
         """Resolve with the wheels in wheels/. One pinned by hash gives way only if it is unfit."""

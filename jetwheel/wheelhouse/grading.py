@@ -10,7 +10,15 @@ from jetwheel.resolve.selection import Package
 from jetwheel.resolve.stubs import Purpose
 from jetwheel.resolve.uv import Lack
 from jetwheel.targets.releases import TORCH_PACKAGES
-from jetwheel.verify.findings import GPU_CODE, PYTHON, Finding, Level, Verdict, errors_among
+from jetwheel.verify.findings import (
+    GPU_CODE,
+    LIBRARIES,
+    PYTHON,
+    Finding,
+    Level,
+    Verdict,
+    errors_among,
+)
 from jetwheel.verify.policy import Policy
 from jetwheel.wheelhouse.assessment import Assessment, Row, Status, is_pure
 from jetwheel.wheelhouse.conflicts import NUMPY, find_conflicts
@@ -68,6 +76,7 @@ class Grader:
             said = "Your own build of it is out of date."
             between.setdefault("torch", []).append(Finding("source", "error", said))
 
+        held = {path.rpartition("/")[2] for own in facts.values() for path in own.libraries}
         rows: dict[str, Row] = {}
         for one in sorted(packages, key=lambda one: (one.name != "torch", one.name)):
             if one.stub and one.stub.purpose is Purpose.FROM_SYSTEM:
@@ -79,6 +88,7 @@ class Grader:
             if own.torch_abi == "c++" and "torch" in rows and rows["torch"].status is Status.BUILD:
                 said = "It is compiled against a torch that must be replaced."
                 findings.append(Finding("symbols", "error", said))
+            findings = [_without_noise(one, finding, held) for finding in findings]
             rows[one.name] = self._row(one, findings, own)
         ordered = sorted(_with_drop_outs(rows), key=lambda row: row.package.name)
         target, python = self.inspector.platform.target_name, self.inspector.python
@@ -156,7 +166,7 @@ class Grader:
     ) -> list[Finding]:
         """Give a wheel's findings, with "CPU-only" as serious as the user has said it is."""
         gpu, wish = self.rules.known.gpu(package.name), self.rules.override(package.name).gpu
-        findings = [_of_cuda_library(package, one) for one in facts.findings]
+        findings = list(facts.findings)
         if gpu and any(plugin in names for plugin in gpu.plugins):
             return [one for one in findings if not one.cpu_only]
         if wish is None:
@@ -257,15 +267,14 @@ def _without(package: Package) -> str:
     return setting(package.name, 'use = "nothing"')
 
 
-def _of_cuda_library(package: Package, finding: Finding) -> Finding:
-    """Make a note of what is said of CUDA's own wheels, where no user could act on it."""
-    # These libraries must load, but their kernels run only between GPUs.
-    is_idle = package.name.startswith(("nvidia-nccl", "nvidia-nvshmem", "nccl-extensions"))
-    if is_idle and (finding.check, finding.level) == (GPU_CODE.name, "error"):
-        return GPU_CODE.info(f"{finding.message} One GPU alone does not use it.")
-    if finding.level == "warning" and SERVER_CUDA.fullmatch(package.name):
-        return replace(finding, level="info")
-    return finding
+def _without_noise(package: Package, finding: Finding, held: set[str]) -> Finding:
+    """Make a note of a warning about a public wheel, where no user could act on it.
+
+    A library that the set holds is not the user's to supply, but the package's own to load.
+    """
+    is_held = finding.check == LIBRARIES.name and finding.names and held.issuperset(finding.names)
+    is_idle = (is_held and not package.is_own) or SERVER_CUDA.fullmatch(package.name)
+    return replace(finding, level="info") if finding.level == "warning" and is_idle else finding
 
 
 def _with_askers(packages: Sequence[Package]) -> list[Package]:

@@ -1,6 +1,6 @@
 """The planner's steps that choose another release or file than the newest."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from packaging.version import Version
@@ -34,18 +34,22 @@ def choose_torch(draft: Draft, ref: str | None) -> Draft:
     return _with_hint_at_public(_with_torch_to_build(draft))
 
 
-def _with_torch(draft: Draft, wanted: str, *, keeps_roots: bool = False) -> Draft | None:
-    choices = draft.choices.constrained(f"torch{wanted}")
-    roots = [name for name in draft.roots if keeps_roots and name not in TORCH_PACKAGES]
-    askers = [name for name in roots if name in draft.packages["torch"].via]
-    trial = draft.tried(choices, keeping=askers)
+def _with_torch(draft: Draft, wanted: str, keeping: Collection[str] = ()) -> Draft | None:
+    """Take that torch, and its libraries at once, which spares uv a walk through their releases."""
+    torch = replace(draft.packages["torch"], version=wanted.removesuffix(".*"))
+    pairs = draft.assessor.pairs_for(draft.packages.values(), torch) if "*" not in wanted else []
+    choices = draft.choices.constrained(f"torch=={wanted}", *pairs)
+    trial = draft.tried(choices, keeping=[name for name in keeping if name not in TORCH_PACKAGES])
     return trial if trial and "torch" in trial.packages else None
 
 
 def _with_fitting_torch(draft: Draft, row: Row) -> Draft | None:
     """The table knows which of PyPI's releases fit. Another index's are tried one by one."""
     for release in _public_releases(draft):
-        trial = _with_torch(draft, f"=={release.major}.{release.minor}.*")
+        # An older release that lacks a newer one's upper bound on torch does not work any better.
+        is_newer = release > Version(row.package.version or "0")
+        keeping = row.package.via if is_newer else ()
+        trial = _with_torch(draft, f"{release.major}.{release.minor}.*", keeping)
         if trial and (chosen := trial.found.row("torch")) and chosen.is_usable:
             return _noted_older(draft, trial, row)
     brings_cuda = any(SERVER_CUDA.fullmatch(name) for name in draft.packages)
@@ -71,15 +75,16 @@ def _with_torch_to_build(draft: Draft) -> Draft:
         if python in row.pythons and row.oldest_cuda <= jetpack.cuda
     ]
     later = [one for one in buildable if usual < one <= Version(newest)]
+    named_askers = [name for name in draft.roots if name in draft.packages["torch"].via]
     for release in (usual, *later):
         if release == Version(Version(newest).public):
             return draft
-        if trial := _with_torch(draft, f"=={release}", keeps_roots=True):
+        if trial := _with_torch(draft, str(release), named_askers):
             return trial
     # The packages as they are need a torch that this CUDA cannot build, so they must be older.
     if not any(one.release[:2] == Version(newest).release[:2] for one in buildable):
         for release in (*reversed(later), usual):
-            if trial := _with_torch(draft, f"=={release}"):
+            if trial := _with_torch(draft, str(release)):
                 said = f"jetwheel does not build torch {newest} with CUDA {jetpack.cuda}"
                 return trial.noted(f"{said}, so {_taken(draft, trial, 'torch')}")
     return draft

@@ -154,6 +154,25 @@ def test_verify_and_plan_agree_on_the_torch_to_build_and_its_libraries(judge, je
     assert "The public torch" in hint and "requirements.txt requires torch<2.10" in hint
 
 
+@pytest.mark.slow
+def test_no_older_release_is_taken_to_escape_a_bound_on_torch(judge, index):
+    index.wheel("torch", "2.8.0", files=native("torch"))
+    index.wheel("torch", "2.11.0", files=native("torch", "sm_110"))
+    index.wheel("speech", "3.7.2", ["torch>=2"])
+    index.wheel("speech", "3.7.4", ["torch<2.9"])
+    result = judge("speech\n", "--json").expect(1)
+    assert versions(result) == {"speech": "3.7.4", "torch": "2.8.0"}
+    assert "speech 3.7.4 requires torch<2.9" in rows(result)["torch"]["fix"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("held", "status"), [("tvm_ffi", 0), ("other", 1)])
+def test_a_library_that_another_wheel_holds_is_no_warning(judge, index, held, status):
+    index.wheel("grammar", requires=["tvm-ffi"], files=native("grammar", needs=("libtvm_ffi.so",)))
+    index.wheel("tvm-ffi", files=native(held))
+    judge("grammar\n", "--strict").expect(status)
+
+
 def test_a_pin_that_forces_an_old_release_is_named(judge, index):
     index.wheel("robot", "0.3")
     index.wheel("robot", "0.7", ["camera<2"])

@@ -17,6 +17,7 @@ from jetwheel.words import some
 
 # Any place will do, so long as `$ORIGIN/../../..` leads where it would in an environment.
 _SITE = "/environment/lib/python3/site-packages"
+_MOST_NAMES = 100
 # A finding whose message has `{}` for names, one such name, and the library that it concerns.
 Problem = tuple[Finding, str, Library]
 
@@ -86,12 +87,13 @@ def graded(problems: Iterable[Problem], imported: Import) -> Iterator[Finding]:
         if is_optional:
             names -= {name for name, _ in groups.get((finding, False), ())}
         message = finding.message.replace("{}", some(sorted(names), 8), 1)
+        named = replace(finding, message=message, names=tuple(sorted(names)[:_MOST_NAMES]))
         if names and is_optional:
             parts = some(_part(library) for _, library in found)
             message += f" Only the optional {parts} fails."
-            yield replace(finding, level="warning", message=message)
+            yield replace(named, level="warning", message=message)
         elif names:
-            yield replace(finding, message=message)
+            yield named
 
 
 def _part(library: Library) -> str:
