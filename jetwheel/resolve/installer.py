@@ -167,6 +167,20 @@ def make_environment(
         )
 
 
+def install_python(
+    request: str, folder: Path, environ: Mapping[str, str], log: process.Log | None
+) -> process.Outcome:
+    command = (uv.program(), "python", "install", "--no-bin", "--install-dir", folder, request)
+    return process.run(command, env=environ, log=log)
+
+
+def managed_python(version: str, environ: Mapping[str, str]) -> Path | None:
+    """Find a Python that the user has had uv install."""
+    command = (uv.program(), "python", "find", "--no-project", "--managed-python", version)
+    found = process.output_of(command, env=environ)
+    return Path(found.strip()) if found else None
+
+
 def holds(folder: Path, contents: object) -> bool:
     """Whether an install of exactly `contents` into `folder` ran to its end."""
     return load_state(folder / INSTALL_STAMP, _STAMP_FORMAT).get("contents") == contents

@@ -11,7 +11,7 @@ from jetwheel import process
 from jetwheel.errors import Failed, Refused
 from jetwheel.files import read_text, remove
 from jetwheel.ownership import children, lock_of
-from jetwheel.resolve import uv
+from jetwheel.resolve import installer
 
 CONDA_PROGRAMS = ("conda", "mamba", "micromamba")
 _DESCRIBE = """
@@ -67,13 +67,25 @@ def _claim(prefix: Path) -> None:
     remove(prefix)
 
 
-def uv_command(folder: Path, python: str) -> process.Command:
-    return (uv.program(), "python", "install", "--no-bin", "--install-dir", folder, python)
-
-
-def conda_command(program: str, prefix: Path, version: str) -> process.Command:
-    channel = ("--override-channels", "--channel", "conda-forge")
-    return (program, "create", "--yes", "--prefix", prefix, *channel, f"python={version}")
+def download_python(
+    tool: str,
+    version: str,
+    folder: Path,
+    environ: Mapping[str, str],
+    log: process.Log | None,
+    machine: str | None = None,
+) -> None:
+    """Have uv or a conda program put a Python into `folder`, for this or another `machine`."""
+    if tool == "uv":
+        request = f"cpython-{version}-linux-{machine}-gnu" if machine else version
+        outcome = installer.install_python(request, folder, environ, log)
+    else:
+        channel = ("--override-channels", "--channel", "conda-forge")
+        command = (tool, "create", "--yes", "--prefix", folder, *channel, f"python={version}")
+        platform = {"CONDA_SUBDIR": f"linux-{machine}"} if machine else {}
+        outcome = process.run(command, env={**environ, **platform}, log=log)
+    if not outcome.ok:
+        raise Failed(f"{Path(tool).name}: {outcome.last_words(1).strip()}")
 
 
 def provide_python(
@@ -86,10 +98,12 @@ def provide_python(
 ) -> Interpreter:
     reasons = []
 
-    def install(name: str, command: process.Command) -> None:
+    def download(tool: str, folder: Path) -> None:
         downloads.mkdir(parents=True, exist_ok=True)
-        if not (outcome := process.run(command, env=environ, log=log)).ok:
-            reasons.append(f"{name}: {outcome.last_words(1).strip()}")
+        try:
+            download_python(tool, version, folder, environ, log)
+        except Failed as failure:
+            reasons.append(failure.cause)
 
     def installed() -> Iterator[Path]:
         for folder in filter(None, environ.get("PATH", "").split(os.pathsep)):
@@ -104,10 +118,9 @@ def provide_python(
     def from_uv() -> Iterator[Path]:
         folder, pattern = downloads / "uv", f"cpython-{version}.*/bin/python{version}"
         yield from sorted(folder.glob(pattern))
-        find = (uv.program(), "python", "find", "--no-project", "--managed-python", version)
-        if own := process.output_of(find, env=environ):
-            yield Path(own.strip())
-        install("uv", uv_command(folder, version))
+        if own := installer.managed_python(version, environ):
+            yield own
+        download("uv", folder)
         yield from sorted(folder.glob(pattern))
 
     def from_conda(*programs: str) -> Iterator[Path]:
@@ -116,7 +129,7 @@ def provide_python(
         for name in programs:
             if program := shutil.which(name, path=environ.get("PATH")):
                 _claim(prefix)
-                install(name, conda_command(program, prefix, version))
+                download(program, prefix)
                 yield prefix / "bin/python"
 
     # These are generators, so nothing is downloaded until the earlier ones have run out.

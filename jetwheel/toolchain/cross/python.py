@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from jetwheel import process
 from jetwheel.errors import Failed
 from jetwheel.files import read_text, write_if_changed
 from jetwheel.toolchain.cross import redirect, tree
@@ -13,7 +12,7 @@ from jetwheel.toolchain.cross.debian import provide_packages
 from jetwheel.toolchain.cross.fetcher import Fetcher
 from jetwheel.toolchain.cross.pinned import MACHINE, Part, parts
 from jetwheel.toolchain.cross.toolchain import Toolchain
-from jetwheel.toolchain.interpreter import CONDA_PROGRAMS, conda_command, uv_command
+from jetwheel.toolchain.interpreter import CONDA_PROGRAMS, download_python
 
 _CUSTOMISE = """\
 import platform
@@ -80,18 +79,14 @@ def _candidates(
 ) -> Iterator[TargetPython]:
     environ = fetcher.context.environ
 
-    def run(command: process.Command, **variables: str) -> None:
-        if not (outcome := process.run(command, env={**environ, **variables}, log=fetcher.log)).ok:
-            raise Failed(f"{Path(command[0]).name}: {outcome.last_words(1).strip()}")
-
     def with_uv(folder: Path) -> None:
-        run(uv_command(folder, f"cpython-{version}-linux-{toolchain.machine}-gnu"))
+        download_python("uv", version, folder, environ, fetcher.log, toolchain.machine)
 
     def with_conda(folder: Path) -> None:
         found = (shutil.which(name, path=environ.get("PATH")) for name in CONDA_PROGRAMS[::-1])
         if not (program := next(filter(None, found), None)):
             raise Failed("There is neither micromamba nor conda.")
-        run(conda_command(program, folder, version), CONDA_SUBDIR=f"linux-{toolchain.machine}")
+        download_python(program, version, folder, environ, fetcher.log, toolchain.machine)
 
     if own := _in_sysroot(version, toolchain):
         yield own
