@@ -26,7 +26,7 @@ NOT_RUN = re.compile(r"sudo |source |pip install \.$|\.ci/run|nox -s tests|.*--t
 # jetwheel sets these for the programs that it starts. Users do not.
 INTERNAL_VARIABLES = re.compile(
     r"JETWHEEL_(CACHE_PROGRAM|CLUSTER_PROGRAMS|CXX_STANDARD|HEAVY_\w+|HOST_NAMESPACE|LAUNCHER"
-    r"|JOB_LOCK|JOB_SLOTS|MEMORY_SLOTS|MESON_CROSS_FILE|NVCC_JOURNAL|PROJECT_NAMES|RUN|TREE|WRAPPERS)"
+    r"|JOB_LOCK|JOB_SLOTS|MEMORY_SLOTS|MESON_CROSS_FILE|NVCC_JOURNAL|RESOLVER|RUN|TREE|WRAPPERS)"
 )
 
 

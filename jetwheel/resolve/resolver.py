@@ -1,6 +1,7 @@
 """Runs uv's resolver as if on the board, and so that no package's code can run."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from jetwheel.indexes import Indexes
 from jetwheel.resolve import installer, resolver_hook, uv
 from jetwheel.resolve.artifacts import Artifact, rank
 from jetwheel.targets.jetpack import JetPack, marker_environment
+from jetwheel.version import __version__
 from jetwheel.wheel.metadata import WheelName
 
 
@@ -61,7 +63,7 @@ class Resolver:
                 "kernel": self.markers["platform_release"],
             }
         hook = read_text(Path(resolver_hook.__file__))
-        contents = fingerprint([board, hook, sys.executable, sys.version])[:16]
+        contents = fingerprint([board, hook, __version__, sys.executable, sys.version])[:16]
         folder = self.cache / "resolvers" / contents
 
         def fill() -> None:
@@ -110,8 +112,10 @@ class Resolver:
         if keeps_cache and not offline:
             self._refreshed.update(("", *indexes.searched))
         names: dict[str, str] = {}
+        path = [str(Path(__file__).parents[2]), *map(os.path.abspath, sys.path)]
         while True:
-            environ[resolver_hook.CORRECTIONS] = json.dumps(names)
+            told = {"python": sys.executable, "path": path, "names": names}
+            environ[resolver_hook.VARIABLE] = json.dumps(told)
             try:
                 return uv.run((*arguments, *own), indexes, environ, cwd=cwd, is_first=is_first)
             except uv.WrongName as wrong:

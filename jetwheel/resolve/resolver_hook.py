@@ -4,12 +4,11 @@ uv has no option for either of its jobs. Its --python-platform blanks `platform_
 packages tell a Jetson. Its --no-build hides every sdist, yet still runs an editable's setup.py.
 """
 
-import email.message  # the parser would import it late, when no import works
-import email.parser
 import json
 import os
 import platform
 import re
+import subprocess
 import sys
 import sysconfig
 from importlib.machinery import ModuleSpec
@@ -20,8 +19,15 @@ from typing import Any
 BOARD = "board.json"
 # A file for each package whose needs were not asked of its build backend.
 UNASKED = "unasked"
-# A variable with the right names of projects whose name was guessed wrongly.
-CORRECTIONS = "JETWHEEL_PROJECT_NAMES"
+# It holds jetwheel's `python` and its `path`, and the right `names` of projects that were misread.
+VARIABLE = "JETWHEEL_RESOLVER"
+# No import works in the hook's own process.
+_READER = """
+import json, pathlib, sys
+sys.path[:] = sys.argv[1:]
+from jetwheel.resolve.declared import read_declared
+print(json.dumps(read_declared(pathlib.Path.cwd()).as_headers()))
+"""
 
 
 def describe_board(board: dict[str, str]) -> None:
@@ -37,35 +43,17 @@ def describe_board(board: dict[str, str]) -> None:
         setattr(module, name, lambda *_, answer=answer: answer)
 
 
-def _read(name: str) -> str:
-    return Path(name).read_text("utf-8", "replace") if Path(name).is_file() else ""
-
-
-def _declared(field: str) -> str | None:
-    """A plain value of the project's, or one that `setup()` takes from a constant."""
-    tables = _read("pyproject.toml") + "\n" + _read("setup.cfg")
-    table = r"^\[(?:project|metadata|tool\.poetry)\](?:\n(?!\[)|.)*?"
-    if found := re.search(rf"""(?m){table}^{field} *= *["']?(\w[\w.+-]*)["']?\s*$""", tables):
-        return found[1]
-    script = _read("setup.py")
-    for value in re.findall(rf"""\bsetup\((?s:.*?)\b{field} *= *(["']?[\w.+-]+)""", script):
-        constant = re.search(rf"""(?m)^{re.escape(value)} *= *["']([\w.+-]+)["']$""", script)
-        return value[1:] if value[0] in "\"'" else constant and constant[1]
-    return None
-
-
 def prepare_metadata(folder: str, *_: Any, **__: Any) -> str:
     """The PEP 517 hook, from what the source says without being run."""
-    stated = email.parser.HeaderParser().parsestr(_read("PKG-INFO"))
-    fallback = re.sub("[^A-Za-z0-9]+", "-", Path.cwd().name).strip("-") or "project"
-    name = stated["Name"] or _declared("name") or fallback
-    name = re.sub(r"[-_.]+", "-", name).lower()
-    name = json.loads(os.environ.get(CORRECTIONS, "{}")).get(name, name)
-    release = re.match(r"[0-9]+(\.[0-9]+)*", _declared("version") or "")
-    version = stated["Version"] or (release[0] if release else "0")
-    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
-    for field in ("Requires-Python", "Provides-Extra", "Requires-Dist"):
-        lines += [f"{field}: {value}" for value in stated.get_all(field, [])]
+    told = json.loads(os.environ[VARIABLE])
+    reader = (told["python"], "-I", "-c", _READER, *told["path"])
+    stated = json.loads(subprocess.check_output(reader))
+    fallback = re.sub("[^a-z0-9]+", "-", Path.cwd().name.lower()).strip("-") or "project"
+    [name], [version] = stated.get("Name", [fallback]), stated.get("Version", ["0"])
+    name = told["names"].get(name, name)
+    stated |= {"Name": [name], "Version": [version]}
+    lines = ["Metadata-Version: 2.1"]
+    lines += [f"{field}: {value}" for field, values in stated.items() for value in values]
     described = Path(folder, f"{name.replace('-', '_')}-{version}.dist-info")
     described.mkdir()
     (described / "METADATA").write_text("\n".join(lines) + "\n", "utf-8")

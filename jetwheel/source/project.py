@@ -1,23 +1,21 @@
 """Reads a project's build files, without running any of them."""
 
 import ast
-import configparser
-import email
 import re
-import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from jetwheel.errors import Refused
 from jetwheel.files import read_text, read_toml
+from jetwheel.resolve.declared import parse_script, read_declared, table_in, valid_requirements
 from jetwheel.targets.releases import TORCH_PACKAGES
 
 _OTHER_BUILD_FILES = (
@@ -83,17 +81,16 @@ def read_project(folder: Path, shown_as: str) -> Project:
     if (pyproject := _pyproject(folder)) is None:
         raise _no_build_file(folder, shown_as)
     scripts = _scripts(folder)
-    declared = _declared(folder, pyproject, scripts.get(folder / "setup.py"))
-    build_requires = _requirements(_table(pyproject, "build-system").get("requires"))
+    declared = read_declared(folder)
+    build_requires = valid_requirements(table_in(pyproject, "build-system").get("requires"))
     imports = frozenset(n.partition(".")[0] for tree in scripts.values() for n in _imported(tree))
     python_text = "\n".join(map(read_text, scripts))
     other_text = "\n".join(read_text(p) for glob in _OTHER_BUILD_FILES for p in folder.glob(glob))
-    name = str(declared.get("name", ""))
     return Project(
-        canonicalize_name(name) if re.fullmatch(r"[A-Za-z0-9][\w.-]*", name) else None,
-        _version(declared.get("version")),
-        _versions(declared.get("python_requires")),
-        _requirements(declared.get("install_requires")),
+        declared.name,
+        declared.version,
+        declared.pythons,
+        declared.requires,
         build_requires,
         imports,
         "torch" in imports | {canonicalize_name(one.name) for one in build_requires}
@@ -123,54 +120,6 @@ def _no_build_file(folder: Path, shown_as: str) -> Refused:
     return Refused(f"{shown_as} has neither pyproject.toml nor setup.py, so cannot be built.", cure)
 
 
-def _table(data: Mapping[str, Any], key: str) -> dict[str, Any]:
-    return data[key] if isinstance(data.get(key), dict) else {}
-
-
-def _declared(folder: Path, pyproject: Mapping[str, Any], setup: ast.AST | None) -> dict[str, Any]:
-    """The metadata, by setup()'s argument names. Later sources override earlier ones."""
-    config = configparser.RawConfigParser()
-    with suppress(configparser.Error):
-        config.read_string(read_text(folder / "setup.cfg"))
-    sections = [dict(config[name]) for name in ("metadata", "options") if name in config]
-    project, info = _table(pyproject, "project"), read_text(folder / "PKG-INFO")
-    headers = email.message_from_string(info)
-    listed = next((read_text(p) for p in folder.glob("*.egg-info/requires.txt") if info), "")
-    sources = [
-        *sections,
-        _setup_arguments(setup) if setup else {},
-        {
-            "name": project.get("name") or headers["Name"],
-            "version": project.get("version") or headers["Version"],
-            "python_requires": project.get("requires-python") or headers["Requires-Python"],
-            "install_requires": project.get("dependencies")
-            or headers.get_all("Requires-Dist")
-            or re.split(r"(?m)^\[", listed)[0].strip(),
-        },
-    ]
-    return {key: value for source in sources for key, value in source.items() if value}
-
-
-def _setup_arguments(tree: ast.AST) -> dict[str, Any]:
-    """The arguments of setup() that are literals, or names of literals."""
-    constants = {
-        target.id: node.value
-        for node in ast.iter_child_nodes(tree)
-        if isinstance(node, ast.Assign)
-        for target in node.targets
-        if isinstance(target, ast.Name)
-    }
-    arguments = {}
-    for call in ast.walk(tree):
-        if isinstance(call, ast.Call) and re.search(r"\bsetup$", ast.unparse(call.func)):
-            for keyword in call.keywords:
-                value = keyword.value
-                value = constants.get(value.id, value) if isinstance(value, ast.Name) else value
-                with suppress(ValueError, TypeError):
-                    arguments[keyword.arg or ""] = ast.literal_eval(value)
-    return arguments
-
-
 def _scripts(folder: Path) -> dict[Path, ast.AST]:
     """setup.py, and the project's own modules that it imports."""
     waiting = [folder / "setup.py"]
@@ -178,12 +127,10 @@ def _scripts(folder: Path) -> dict[Path, ast.AST]:
     while waiting and len(found) < _MOST_SCRIPTS:
         if (path := waiting.pop(0)) in found or not path.is_file():
             continue
-        with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            found[path] = tree = ast.parse(read_text(path))
-            for module in _imported(tree):
-                place = folder.joinpath(*module.split("."))
-                waiting += [place.with_name(f"{place.name}.py"), place / "__init__.py"]
+        found[path] = parse_script(path)
+        for module in _imported(found[path]):
+            place = folder.joinpath(*module.split("."))
+            waiting += [place.with_name(f"{place.name}.py"), place / "__init__.py"]
     return found
 
 
@@ -194,27 +141,6 @@ def _imported(tree: ast.AST) -> Iterator[str]:
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
             yield node.module
-
-
-def _version(text: object) -> Version | None:
-    with suppress(InvalidVersion):
-        return Version(str(text))
-    return None
-
-
-def _versions(text: object) -> SpecifierSet:
-    with suppress(InvalidSpecifier):
-        return SpecifierSet(str(text or ""))
-    return SpecifierSet()
-
-
-def _requirements(lines: object) -> tuple[Requirement, ...]:
-    found = []
-    lines = lines.splitlines() if isinstance(lines, str) else lines
-    for line in lines if isinstance(lines, Iterable) else ():
-        with suppress(InvalidRequirement):
-            found.append(Requirement(str(line)))
-    return tuple(found)
 
 
 def _fixed_archs(text: str) -> tuple[str, ...]:
@@ -308,10 +234,10 @@ def variables_named_in(source: Path) -> set[str]:
 
 def cargo_manifests(source: Path) -> list[Path]:
     """Find the crates that a Python package builds: those that it names, or else the topmost."""
-    tool = _table(_pyproject(source) or {}, "tool")
-    named = [_table(tool, "maturin").get("manifest-path")]
+    tool = table_in(_pyproject(source) or {}, "tool")
+    named = [table_in(tool, "maturin").get("manifest-path")]
     for kind in ("ext-modules", "bins"):
-        listed = _table(tool, "setuptools-rust").get(kind)
+        listed = table_in(tool, "setuptools-rust").get(kind)
         if isinstance(listed, list):
             named += [one.get("path") for one in listed if isinstance(one, dict)]
     found = [source / name for name in named if isinstance(name, str)]

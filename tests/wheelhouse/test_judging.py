@@ -187,3 +187,15 @@ def test_a_stale_record_is_no_fault_of_a_file_that_has_its_indexs_hash(judge, in
     link = f'<!DOCTYPE html><a href="{wheel.name}#sha256={sha256_of(wheel)}">{wheel.name}</a>'
     write_files(wheel.parent, {"index.html": link})
     assert statuses(judge("fast", "--json").expect(0)) == {"fast": "fits"}
+
+
+@pytest.mark.slow
+def test_the_needs_that_a_setup_script_spells_out_are_planned(judge, index, tmp_path):
+    index.wheel("filters", "2.0")
+    index.wheel("plots")
+    old = {"PKG-INFO": "Metadata-Version: 1.1\nName: old\nVersion: 1.0\n", "setup.py": "1 / 0"}
+    index.sdist("old", "1.0", old | {"old.egg-info/requires.txt": "plots\n\n[docs]\nsphinx\n"})
+    script = "NEEDS = ['old']\n1 / 0\nsetup(name='App', install_requires=NEEDS, extras_require={'a': ['filters'], 'b': ['gone']})"
+    write_files(tmp_path / "app", {"setup.py": script})
+    found = rows(judge(f"-e {tmp_path}/app[a]\n", "--json").expect(1))
+    assert {name: row["via"] for name, row in found.items()} == {"app": ["requirements.txt"], "filters": ["app"], "old": ["app"], "plots": ["old"]}  # fmt: skip
