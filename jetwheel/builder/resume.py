@@ -61,6 +61,11 @@ class BuildFolder:
         by_cmake = re.search(r"(?m)^CMAKE_CACHEFILE_DIR:INTERNAL=(.*)$", cache)
         return Path(self._load().get("folder") or (by_cmake[1] if by_cmake else self.path))
 
+    def require_ours(self) -> None:
+        if any(self.path.glob("*")) and not self._load():
+            cause = f"jetwheel has not built in {self.path}, so it does not remove that folder."
+            raise Refused(cause, "Move it away, or build elsewhere.")
+
     def clear(self, source: Path) -> None:
         """Remove all that builds made. Some projects keep files of their own in build/."""
         if self.path == source / "build" and git.query(source, "ls-files", "build"):

@@ -13,12 +13,13 @@ from jetwheel.builder.build import Build
 from jetwheel.builder.choosing import Decisions, choose_checkout
 from jetwheel.builder.compile import Compiled, dist_folder
 from jetwheel.builder.plan import Plan, make_plan
+from jetwheel.builder.resume import BuildFolder
 from jetwheel.builder.wanted import Wanted
 from jetwheel.commands import Message, Result
 from jetwheel.context import Context
 from jetwheel.download import Download, is_remote
 from jetwheel.errors import Failed, Refused
-from jetwheel.files import existing_file, local_path, remove
+from jetwheel.files import existing_file, local_path
 from jetwheel.options.others import LibtorchOptions
 from jetwheel.patching.fixes import NO_CUDA
 from jetwheel.process import Command, Log
@@ -75,11 +76,13 @@ def build(
     if options.dry:
         return Commands(preflight.preview(plan), _commands(plan))
     preflight.require_ready([plan])
+    if options.clean and options.build_root:
+        BuildFolder(plan.tree.build).require_ours()
     with logger.recording() as shown:
         logger.show(preflight.preview(plan))
         with steps.working_on(plan, plan.target.name) as log:
             if options.clean:
-                remove(plan.tree.build)
+                BuildFolder(plan.tree.build).clear(plan.tree.source)
             plan, compiled = compile_tree(plan, log)
             linked, release = linking.answer(plan.tree.build), plan.config.release or Version("0")
             with libtorch.replacing(folder) as staging:

@@ -1,4 +1,5 @@
 import platform
+import re
 import shutil
 
 import pytest
@@ -108,3 +109,12 @@ def test_what_gives_no_libtorch_is_refused(jetwheel, wheel, home, tmp_path):
     jetwheel(*take, pack(tmp_path, {}, "other")).expect(2, "holds no libtorch")
     jetwheel(*take, "absent.whl").expect(2, "is not a file")
     assert not (home / "target").exists()
+
+
+def test_clean_leaves_a_folder_that_it_has_not_built_in(jetwheel, upstream, tmp_path):
+    upstream()
+    command = ("libtorch", "--target", HERE, "--build-root", tmp_path / "fast")
+    name = re.search(r"src/(pytorch-[\w.-]+)", jetwheel(*command, "--dry").expect(0).out)[1]
+    own = write_files(tmp_path / "fast" / name, {"thesis.tex": "mine"})
+    jetwheel(*command, "--clean").expect(2, "has not built in")
+    assert (own / "thesis.tex").read_text() == "mine"
