@@ -132,13 +132,15 @@ def find_system_modules(house: Wheelhouse, base: Environment, host: Host) -> Sys
     """Only the modules that the wheelhouse names, so that no other system package shows."""
     found = SystemModules({}, {})
     folders = system_folders(base, host) if house.from_system else []
-    lacking = []
+    lacking, stand_ins = [], {wheel.name.project for wheel in house.wheels}
     for package in house.from_system:
         paths = [path for name in package.modules for path in _module_files(name, folders, host)]
         if not paths:
             lacking.append(package)
             continue
         found.links.update({path.name: str(path) for path in paths})
+        if canonicalize_name(package.name) in stand_ins:  # which already gives its version
+            continue
         for info in map(PurePosixPath, host.call(agent.find, str(paths[0].parent), "*.*-info")):
             name, _, version = info.stem.partition("-")
             if version and canonicalize_name(name) == canonicalize_name(package.name):

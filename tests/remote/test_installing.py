@@ -163,6 +163,10 @@ def test_only_the_named_modules_of_the_system_are_seen(install_on, board, write_
     install_on().expect(0, "removed  opencv-python", "From the system: cv2", "sudo apt-get install libportaudio2")  # fmt: skip
     code = "import cv2, importlib.metadata as m, importlib.util as u; print(cv2.OF, m.version('opencv'), u.find_spec('yaml'), u.find_spec('cv2_extra'))"  # fmt: skip
     assert prints(environment, code) == "system 4.8 None None"
+    write_house(release(1) | {"opencv": ("4.8+standin", {})}, from_system=supplied)
+    install_on().expect(0)
+    code = "import cv2, importlib.metadata as m; print(cv2.OF, *(one.version for one in m.distributions(name='opencv')))"  # fmt: skip
+    assert prints(environment, code) == "system 4.8+standin"
     write_house(release(1))
     install_on().expect(0)
     assert not list(environment.glob("lib/*/site-packages/jetwheel-system*"))

@@ -2,12 +2,14 @@
 
 import json
 import platform
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from jetwheel.resolve import uv
 from tests.wheelhouse.houses import BUILD, locked_wheels
 from tests.wheelhouse.index import native
 
@@ -53,6 +55,23 @@ def test_the_gpu_twin_stays_in_pips_hands(jetwheel, index, pip, tmp_path):
     assert (pip("uninstall", "-y", "onnxruntime"), installed()) == (0, "onnxruntime-gpu")
     assert (pip("install", "-r", "out/requirements.txt"), pip("check")) == (0, 0)
     assert (pip("uninstall", "-y", "onnxruntime-gpu"), pip("check")) == (0, 1)
+
+
+@pytest.mark.slow
+def test_the_gpu_twin_stays_in_a_uv_project(jetwheel, index, tmp_path):
+    index.wheel("onnxruntime", "1.30.0", files=native("onnxruntime", machine=platform.machine()) | {"onnxruntime/kind": "cpu"}, tag=HERE)  # fmt: skip
+    index.wheel("onnxruntime-gpu", "1.29.0", files=native("onnxruntime", "sm_110", machine=platform.machine()) | {"onnxruntime/kind": "gpu"}, tag=HERE)  # fmt: skip
+    index.wheel("app", requires=["onnxruntime>=1.14"])
+    Path("in.txt").write_text("app\n")
+    jetwheel(*BUILD).expect(0)
+    exported = jetwheel("export", "--format", "uv", "--wheelhouse", "out").expect(0).out
+    needs = json.dumps(["app", *re.findall(r'# Add "(.*)" to the', exported)])
+    project = f"[project]\nname = 'it'\nversion = '1'\nrequires-python = '>=3.10'\ndependencies = {needs}\n"
+    Path("pyproject.toml").write_text(project + exported)
+    subprocess.run([uv.program(), "sync", "--python", sys.executable, "--default-index", index.url], check=True)  # fmt: skip
+    [site] = Path(".venv").glob("lib/*/site-packages")
+    assert (site / "onnxruntime/kind").read_text() == "gpu"
+    assert [one.name for one in site.glob("onnxruntime-*")] == ["onnxruntime-1.29.0+standin.dist-info"]  # fmt: skip
 
 
 @pytest.mark.slow
