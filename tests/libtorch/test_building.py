@@ -1,5 +1,4 @@
 import platform
-import re
 import shutil
 
 import pytest
@@ -114,7 +113,6 @@ def test_what_gives_no_libtorch_is_refused(jetwheel, wheel, home, tmp_path):
 def test_clean_leaves_a_folder_that_it_has_not_built_in(jetwheel, upstream, tmp_path):
     upstream()
     command = ("libtorch", "--target", HERE, "--build-root", tmp_path / "fast")
-    name = re.search(r"src/(pytorch-[\w.-]+)", jetwheel(*command, "--dry").expect(0).out)[1]
-    own = write_files(tmp_path / "fast" / name, {"thesis.tex": "mine"})
+    own = write_files(tmp_path / f"fast/libtorch-v2.9.1-{HERE}", {"thesis.tex": "mine"})
     jetwheel(*command, "--clean").expect(2, "has not built in")
     assert (own / "thesis.tex").read_text() == "mine"
