@@ -114,19 +114,25 @@ class Pace:
     extra_steps: Callable[[], float] = lambda: 0
     clock: Callable[[], float] = time.monotonic
     _steps: deque[tuple[float, int, float]] = field(default_factory=lambda: deque(maxlen=150))
+    _total: int = 0
 
     @contextmanager
     def counting_objects(self, folder: Path) -> Iterator[None]:
-        """Report the objects in `folder` for as long as a backend names no steps of its own."""
+        """While a backend is silent, report its last step, or else the objects in `folder`."""
         started, ended = self.clock(), threading.Event()
 
         def count() -> None:
             while not ended.wait(_SILENT_SECONDS):
                 if self._steps and self.clock() - self._steps[-1][0] < SECONDS_BETWEEN_LINES:
                     continue
-                done = sum(n.endswith(".o") for _, _, names in os.walk(folder) for n in names)
-                elapsed = duration(self.clock() - started)
-                self.progress(done, 0, f"{counted(done, 'file')} compiled, {elapsed} so far")
+                if self._steps and self._steps[-1][1] < self._total:
+                    done, total = self._steps[-1][1], self._total
+                    reached = f"{done}/{total} steps"
+                else:
+                    names = (name for _, _, names in os.walk(folder) for name in names)
+                    done, total = sum(name.endswith(".o") for name in names), 0
+                    reached = f"{counted(done, 'file')} compiled"
+                self.progress(done, total, f"{reached}, {duration(self.clock() - started)} so far")
 
         counter = threading.Thread(target=count, daemon=True)
         counter.start()
@@ -143,6 +149,7 @@ class Pace:
         if self._steps and done < self._steps[-1][1]:
             self._steps.clear()  # Ninja has begun another count
         now, reached = self.clock(), done - self.extra_steps()
+        self._total = total
         self._steps.append((now, done, reached))
         then, done_then, reached_then = self._steps[0]
         if done - done_then < 5 or done >= total or not reached_then < reached < total:

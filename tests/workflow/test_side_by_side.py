@@ -69,3 +69,14 @@ def test_a_backend_that_says_nothing_still_shows_progress(tmp_path, monkeypatch)
     with progress.Pace(lambda _done, _total, text: said.append(text)).counting_objects(tmp_path):
         wait_until(lambda: said)
     assert said[0].startswith("2 files compiled, ") and said[0].endswith(" so far")
+
+
+def test_a_slow_step_keeps_the_count_of_steps(tmp_path, monkeypatch):
+    monkeypatch.setattr(progress, "_SILENT_SECONDS", 0.01)
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
+    said = []
+    pace = progress.Pace(lambda _done, _total, text: said.append(text))
+    pace.step(1, 8)
+    with pace.counting_objects(tmp_path):
+        wait_until(lambda: said[1:])
+    assert said[1].startswith("1/8 steps, ") and said[1].endswith(" so far")
