@@ -88,7 +88,7 @@ class Grader:
             if own.torch_abi == "c++" and "torch" in rows and rows["torch"].status is Status.BUILD:
                 said = "It is compiled against a torch that must be replaced."
                 findings.append(Finding("symbols", "error", said))
-            findings = [_without_noise(one, finding, held) for finding in findings]
+            findings = [self._without_noise(one, finding, held) for finding in findings]
             rows[one.name] = self._row(one, findings, own)
         ordered = sorted(_with_drop_outs(rows), key=lambda row: row.package.name)
         target, python = self.inspector.platform.target_name, self.inspector.python
@@ -180,13 +180,26 @@ class Grader:
         level: Level = "error" if wish else "info"
         return [replace(one, level=level) if one.cpu_only else one for one in findings]
 
+    def _without_noise(self, package: Package, finding: Finding, held: set[str]) -> Finding:
+        """Make a note of what is said of a public wheel, where no user could act on it.
+
+        A library that the set holds is not the user's to supply, but the package's own to load.
+        """
+        names = finding.names if finding.check == LIBRARIES.name and not package.is_own else ()
+        is_held = bool(names) and held.issuperset(names)
+        if finding.level == "warning":
+            is_noise = is_held or bool(SERVER_CUDA.fullmatch(package.name))
+        else:  # such a library is loaded only after torch, and for several GPUs
+            is_noise = is_held and bool(self.rules.known.facts(package.name).idle)
+        return replace(finding, level="info") if is_noise else finding
+
     def _system_row(self, package: Package) -> Row:
         system, jetpack = self.rules.system(package.name), self.rules.target.jetpack
         package = replace(package, version=self.rules.system_version(package.name))
         verdict = Verdict(package.name)
         if jetpack and system.apt and jetpack.python != self.inspector.python:
             said = f"{system.title} is on the board only for Python {jetpack.python}."
-            cure = f"Use Python {jetpack.python}, or set {_without(package)}."
+            cure = f"Use that Python, if the project allows it, or set {_without(package)}."
             verdict.findings.append(PYTHON.error(said, cure))
         self._policy_for(package).apply(verdict)
         if errors := errors_among(verdict.findings):
@@ -265,16 +278,6 @@ class Grader:
 
 def _without(package: Package) -> str:
     return setting(package.name, 'use = "nothing"')
-
-
-def _without_noise(package: Package, finding: Finding, held: set[str]) -> Finding:
-    """Make a note of a warning about a public wheel, where no user could act on it.
-
-    A library that the set holds is not the user's to supply, but the package's own to load.
-    """
-    is_held = finding.check == LIBRARIES.name and finding.names and held.issuperset(finding.names)
-    is_idle = (is_held and not package.is_own) or SERVER_CUDA.fullmatch(package.name)
-    return replace(finding, level="info") if finding.level == "warning" and is_idle else finding
 
 
 def _with_askers(packages: Sequence[Package]) -> list[Package]:

@@ -113,7 +113,8 @@ def _why_not(draft: Draft, package: Package, newest: str) -> str | None:
     if lacking := next(iter(failure.lacking), None):
         wanted = lacking.name + (demands[lacking.name].versions if lacking.name in demands else "")
         lack = "has no wheel for this board" if lacking.lack is Lack.FILES else "no index has"
-        ways = setting(lacking.name, 'use = "nothing", or use to another release,')
+        without = "" if lacking.name in TORCH_PACKAGES else 'use = "nothing", or '
+        ways = setting(lacking.name, f"{without}use to another release,")
         return f"that needs {wanted}, which {lack}. To get it, set {ways}."
     if name in demands:
         return f"{draft.in_words(demands[name])}."

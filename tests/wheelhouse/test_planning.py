@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.wheels import pack
+from tests.support.wheels import library, pack
 from tests.wheelhouse.index import ARM, native, rows, statuses, versions
 
 ORIN = "orin-jp6.2"
@@ -171,6 +171,17 @@ def test_a_library_that_another_wheel_holds_is_no_warning(judge, index, held, st
     index.wheel("grammar", requires=["tvm-ffi"], files=native("grammar", needs=("libtvm_ffi.so",)))
     index.wheel("tvm-ffi", files=native(held))
     judge("grammar\n", "--strict").expect(status)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "status"), [("nccl-extensions", "fits"), ("other", "cannot work")]
+)
+def test_a_part_for_several_gpus_may_count_on_the_nccl_of_the_set(judge, index, name, status):
+    index.wheel("nvidia-nccl-cu13", files={"nvidia/nccl/lib/libnccl.so.2": library()})
+    index.wheel(name, files=native("extra", "sm_110", needs=("libnccl.so.2",)))
+    assert statuses(judge(f"{name}\nnvidia-nccl-cu13\n", "--json"))[name] == status
+    assert statuses(judge(f"{name}\n", "--json"))[name] == "cannot work"
 
 
 def test_a_pin_that_forces_an_old_release_is_named(judge, index):
