@@ -108,7 +108,9 @@ def look_at_framework(request: dict[str, Any]) -> None:
     projects = {}
     for project in request["projects"]:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            projects[project] = importlib.metadata.distribution(project)
+            found = importlib.metadata.distribution(project)
+            if not found.version.endswith("+standin"):  # which holds no file
+                projects[project] = found
     records = [one.read_text("jetwheel-build.json") or "{}" for one in projects.values()]
     with contextlib.suppress(ValueError, AttributeError):
         tell(archs=[arch for record in records for arch in json.loads(record).get("archs", ())])

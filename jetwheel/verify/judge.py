@@ -91,7 +91,11 @@ def judge(paths: Sequence[Path], question: Question) -> list[Judged]:
     packages = [
         (one.verdict, one.contents) for one in judged if one.contents and one.verdict.judged
     ]
-    torches = [contents for _, contents in packages if contents.project == "torch"]
+    torches = [
+        contents
+        for _, contents in packages
+        if contents.project == "torch" and not contents.is_stand_in
+    ]
     for one in judged:
         one.verdict.target, one.verdict.python = question.target_name, question.python
     for verdict, contents in packages:
@@ -190,6 +194,8 @@ def _python_on(platforms: Sequence[Platform], contents: Contents) -> str | None:
 
 
 def findings_on(platform: Platform, contents: Contents, python: str | None = None) -> list[Finding]:
+    if contents.is_stand_in:  # what is known of the real package does not hold for it
+        return []
     loaded = variants.loaded_libraries(contents, platform)
     own_python = tags.importing_python(contents, platform, python)
     imported = importing.model_import(contents, loaded, platform, own_python)

@@ -19,6 +19,7 @@ from jetwheel.wheel.installed import InstalledFiles
 from jetwheel.wheel.library import Library
 from jetwheel.wheel.members import GPU, Flaws, read_members
 from jetwheel.wheel.metadata import WheelName
+from jetwheel.wheel.versioning import STAND_IN
 
 T = TypeVar("T")
 
@@ -57,6 +58,10 @@ class Contents:
     @property
     def version(self) -> Version | None:
         return parse_version(self.metadata_version)
+
+    @property
+    def is_stand_in(self) -> bool:
+        return self.metadata_version.endswith(f"+{STAND_IN}") and not self.libraries
 
     @property
     def tags(self) -> frozenset[Tag]:

@@ -9,6 +9,8 @@ from jetwheel.errors import Refused
 from jetwheel.targets.arch import Arch
 
 _RELEASE_TAG = re.compile(r"v[0-9]+\.[0-9]+\.[0-9]+(-?rc[0-9]+)?")
+# The local label of an empty wheel that answers for a package which a lock does not hold.
+STAND_IN = "standin"
 
 
 def version_of_tag(ref: str) -> Version | None:

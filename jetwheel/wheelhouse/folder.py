@@ -6,12 +6,13 @@ from pathlib import Path
 
 from jetwheel.errors import Refused
 from jetwheel.files import load_state, save_state
+from jetwheel.wheel.versioning import STAND_IN
 from jetwheel.wheelhouse.store import StoredWheel
 from jetwheel.workspace import Workspace, python_tag
 
 LOCK, PARTIAL_LOCK, RECORD = "requirements.txt", "partial-requirements.txt", "wheelhouse.json"
 # The label of a stand-in's version, and how the name of the wheel that guards its taker begins.
-STAND_IN, KEEPER = "standin", "jetwheel-keeps-"
+KEEPER = "jetwheel-keeps-"
 _FORMAT = 1
 
 

@@ -12,9 +12,10 @@ from packaging.utils import canonicalize_name
 
 from jetwheel.files import local_path
 from jetwheel.resolve.stubs import Purpose, empty_wheel, version_within
+from jetwheel.wheel.versioning import STAND_IN
 from jetwheel.wheelhouse.assessment import Assessment
 from jetwheel.wheelhouse.assessor import Assessor
-from jetwheel.wheelhouse.folder import KEEPER, STAND_IN, LockedWheel
+from jetwheel.wheelhouse.folder import KEEPER, LockedWheel
 
 
 @dataclass(frozen=True)

@@ -135,6 +135,10 @@ class Machine:
         source = "def get_available_providers(): return ['CPUExecutionProvider']"
         write_files(self.site, {"onnxruntime/__init__.py": source, **dict.fromkeys(names, "Version: 1\n")})  # fmt: skip
 
+    def cpu_only_beside_a_stand_in(self):
+        self.overwritten_by_its_twin()
+        write_files(self.site, {"onnxruntime-1.dist-info/METADATA": "Version: 1+standin\n"})
+
     def no_framework(self):
         shutil.rmtree(self.site / "torch")
 
@@ -173,6 +177,7 @@ def machine(tmp_path, libraries):
         ("overwritten_by_its_twin", "package", "have overwritten each other"),
         ("no_framework", "package", "no GPU framework"),
         ("for_another_gpu", "gpu-code", "no code that runs on sm_87, only for sm_90"),
+        ("cpu_only_beside_a_stand_in", "package", "is CPU-only."),
         ("wrong_numbers", "kernel", "wrong result"),
         ("crashing", "kernel", "Segmentation fault"),
     ],

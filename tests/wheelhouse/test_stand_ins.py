@@ -44,6 +44,7 @@ def test_the_gpu_twin_stays_in_pips_hands(jetwheel, index, pip, tmp_path):
     index.wheel("later", requires=["onnxruntime"])
     Path("in.txt").write_text("app\n")
     jetwheel(*BUILD).expect(0)
+    jetwheel("verify", "out", "--arch", "11.0").expect(0)
     for_uv = jetwheel("export", "--format", "uv", "--wheelhouse", "out")
     for_uv.expect(0, "onnxruntime==1.29.0+standin", 'Add "jetwheel-keeps-onnxruntime-gpu ;')
     online = ("--index-url", index.url)
@@ -85,6 +86,16 @@ def test_a_lock_installs_without_what_was_left_out(jetwheel, index, pip):
     assert (pip("install", "-r", "out/requirements.txt"), pip("check")) == (0, 0)
     jetwheel(*without, "--overrides", "old.use=old>=2").expect(0, "pip install --no-deps -r")
     assert pip("install", "--no-deps", "-r", "out/requirements.txt") == 0
+
+
+@pytest.mark.slow
+def test_a_stand_in_is_neither_judged_nor_run_as_the_real_package(jetwheel, index):
+    absent = ("flash-attn", "onnxruntime", "torch")
+    index.wheel("app", requires=absent)
+    Path("in.txt").write_text("app\n")
+    jetwheel(*BUILD, *(f"--overrides={name}.use=nothing" for name in absent)).expect(0)
+    assert sum("+standin" in pin for pin in locked_wheels()) == len(absent)
+    jetwheel("verify", "out", "--arch", "11.0", "--run", "--strict").expect(0)
 
 
 def test_the_steps_and_the_image_see_what_the_board_supplies(jetwheel, index):

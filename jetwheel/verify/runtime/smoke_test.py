@@ -40,6 +40,7 @@ def _subjects(group: Sequence[Judged], context: Context) -> Iterator[tuple[list[
     """Each package alone, so that none hides or causes another's fault. But torch's trials cover
     torchvision and torchaudio, so those three go together.
     """
+    group = [one for one in group if not (one.contents and one.contents.is_stand_in)]
     if with_torch := [one for one in group if _project(one) in TORCH_PACKAGES]:
         yield with_torch, Subject(tuple(sorted({"torch", *map(_project, with_torch)})))
     for one in group:
