@@ -9,13 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 
 from jetwheel.errors import Refused
 from jetwheel.files import read_text, read_toml
-from jetwheel.resolve.declared import parse_script, read_declared, table_in, valid_requirements
+from jetwheel.resolve.declared import (
+    Declared,
+    parse_script,
+    read_declared,
+    table_in,
+    valid_requirements,
+)
 from jetwheel.targets.releases import TORCH_PACKAGES
 
 _OTHER_BUILD_FILES = (
@@ -43,13 +47,9 @@ _BUILD_FILES = (
 
 
 @dataclass(frozen=True)
-class Project:
-    """Whatever a setup.py works out as it runs is unknown here."""
+class Project(Declared):
+    """Adds what the build files say of the build."""
 
-    name: str | None
-    version: Version | None
-    pythons: SpecifierSet
-    requires: tuple[Requirement, ...]
     build_requires: tuple[Requirement, ...]
     # The top-level modules that its build scripts import.
     build_imports: frozenset[str]
@@ -81,23 +81,20 @@ def read_project(folder: Path, shown_as: str) -> Project:
     if (pyproject := _pyproject(folder)) is None:
         raise _no_build_file(folder, shown_as)
     scripts = _scripts(folder)
-    declared = read_declared(folder)
     build_requires = valid_requirements(table_in(pyproject, "build-system").get("requires"))
     imports = frozenset(n.partition(".")[0] for tree in scripts.values() for n in _imported(tree))
     python_text = "\n".join(map(read_text, scripts))
     other_text = "\n".join(read_text(p) for glob in _OTHER_BUILD_FILES for p in folder.glob(glob))
+    needed = imports | {canonicalize_name(one.name) for one in build_requires}
+    forcing = sorted(_FORCING.findall(python_text))
     return Project(
-        declared.name,
-        declared.version,
-        declared.pythons,
-        declared.requires,
-        build_requires,
-        imports,
-        "torch" in imports | {canonicalize_name(one.name) for one in build_requires}
-        or bool(_FINDS_TORCH.search(other_text)),
-        {name: value or "1" for name, value in sorted(_FORCING.findall(python_text))},
-        _fixed_archs(f"{python_text}\n{other_text}"),
-        any(folder.rglob("*.cu")),
+        **vars(read_declared(folder)),
+        build_requires=build_requires,
+        build_imports=imports,
+        needs_torch="torch" in needed or bool(_FINDS_TORCH.search(other_text)),
+        forcing_switches={name: value or "1" for name, value in forcing},
+        fixed_archs=_fixed_archs(f"{python_text}\n{other_text}"),
+        has_cuda_files=any(folder.rglob("*.cu")),
     )
 
 
