@@ -86,8 +86,8 @@ CANNOT_WORK = {
 MAY_NOT_WORK = {
     "loaded first by name": ({"fast": module(**NEEDS_X), "files": {"lib/libx.so.1": libx()}, "init": PRELOADS}, THOR, "libraries", "loads that first"),
     "symbol of a global library": ({"fast": module(imports=("run",)), "files": {"lib/libx.so.1": libx(exports=("run",))}, "init": PRELOADS.replace("')", "', os.RTLD_GLOBAL)")}, THOR, "symbols", "RTLD_GLOBAL"),
-    "optional module": ({"files": {f"nccl{SUFFIX}": module(name="nccl", needs=("libnccl.so.2",))}}, THOR, "libraries", "Only the optional demo.nccl"),
-    "a caught failure": (needing("libnccl.so.2", init="try:\n    from . import fast\nexcept ImportError:\n    fast = None\n"), THOR, "libraries", "optional demo.fast"),
+    "optional module": ({"files": {f"sparse{SUFFIX}": module(name="sparse", needs=("libcudss.so.0",))}}, THOR, "libraries", "Only the optional demo.sparse"),
+    "a caught failure": (needing("libcudss.so.0", init="try:\n    from . import fast\nexcept ImportError:\n    fast = None\n"), THOR, "libraries", "optional demo.fast"),
     "optional library": ({"files": {"libheic.so": lambda: library(needs=("libavcodec.so.58",))}}, THOR, "libraries", "optional libheic.so"),
     "helper for x86-64": ({"files": {"attach_amd64.so": lambda: library(machine="x86_64")}}, THOR, "machine", "optional attach_amd64.so"),
     "apt": (needing("libavcodec.so.58", "libopenblas.so.0"), ORIN, "libraries", "apt-get install libavcodec58 libopenblas0"),
