@@ -18,8 +18,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from jetwheel.files import read_text, read_toml
-
-_NAME = r"[A-Za-z0-9][\w.-]*"
+from jetwheel.resolve import NAME
 
 
 @dataclass(frozen=True)
@@ -69,10 +68,10 @@ def read_declared(folder: Path) -> Declared:
     found = {key: value for source in sources for key, value in source.items() if value}
     name = str(found.get("name", ""))
     extras = table_in(found, "extras_require")
-    extras = {key: extras[key] for key in extras if re.fullmatch(_NAME, str(key))}
+    extras = {key: extras[key] for key in extras if re.fullmatch(NAME, str(key))}
     optional = [_in_extra(one, key) for key in extras for one in valid_requirements(extras[key])]
     return Declared(
-        canonicalize_name(name) if re.fullmatch(_NAME, name) else None,
+        canonicalize_name(name) if re.fullmatch(NAME, name) else None,
         _version(found.get("version")),
         _versions(found.get("python_requires")),
         (*valid_requirements(found.get("install_requires")), *optional),

@@ -9,10 +9,11 @@ from pathlib import Path
 from jetwheel.errors import Failed
 from jetwheel.files import read_text
 from jetwheel.indexes import Indexes, has_token
+from jetwheel.resolve import NAME
 from jetwheel.resolve.inputs import Inputs
 from jetwheel.resolve.selection import Choices, Package, choose_files
 from jetwheel.resolve.stubs import empty_wheel
-from jetwheel.resolve.uv import NAME, Demand, Lack, NotFetched, Unsatisfiable, never
+from jetwheel.resolve.uv import Demand, Lack, NotFetched, Unsatisfiable, never
 
 MOST_UNAVAILABLE = 30
 MOST_UNLISTED = 30

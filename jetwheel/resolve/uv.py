@@ -16,8 +16,8 @@ from jetwheel.download import is_remote, peek
 from jetwheel.errors import Failed, Refused
 from jetwheel.indexes import BEST_MATCH, Indexes, is_offline, shown
 from jetwheel.redact import without_login
+from jetwheel.resolve import NAME
 
-NAME = r"[A-Za-z0-9][\w.-]*"
 FETCH_FIRST = "Run `jetwheel fetch` with the same flags while online, or give --packages FOLDER."
 _SPEC = r"(?:\[[^\]]*\])?(?:\{[^}]*\})?(?:[<>=!~]\S*)?"
 _REFUSAL = r"\b(401) Unauthorized|\b(403) Forbidden|Missing credentials"
